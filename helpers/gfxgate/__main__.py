@@ -1,0 +1,3 @@
+from gfxgate.cli import main
+
+raise SystemExit(main())

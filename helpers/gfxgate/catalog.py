@@ -1,0 +1,208 @@
+"""Channels, families, indexes and suites: the shipped catalog, with gfxgate.toml on top."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from gfxgate import files
+from gfxgate.errors import BadInput
+from gfxgate.text import redact, unknown
+from gfxgate.versions import NIGHTLY, SERIES
+
+SETTINGS = "gfxgate.toml"
+OS = Literal["linux", "windows"]
+SYSTEMS: tuple[OS, ...] = ("linux", "windows")
+
+
+class _Entry(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
+    name: str = ""
+
+
+class Index(_Entry, frozen=True, kw_only=True):
+    url: str
+    device_extras: bool = False
+
+
+class Channel(_Entry, frozen=True, kw_only=True):
+    indexes: tuple[str, ...]
+    repositories: tuple[str, ...]
+    branch: str
+    without: tuple[str, ...] = ()
+    reference_indexes: dict[str, str] = {}
+
+
+class Family(_Entry, frozen=True, kw_only=True):
+    kind: Literal["rocm", "cuda", "cpu"] = "rocm"
+    targets: tuple[str, ...] = ()
+    integrated: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    os: tuple[OS, ...] = SYSTEMS
+    runners: dict[OS, str] = {}
+    multi_gpu_runners: dict[OS, str] = {}
+
+
+class Suite(_Entry, frozen=True, kw_only=True):
+    kind: Literal["files", "bundled", "default", "distributed", "inductor"] = "files"
+    files: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    shards: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+
+class Packages(_Entry, frozen=True, kw_only=True):
+    always: tuple[str, ...]
+    if_listed: tuple[str, ...]
+    beyond_core: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    indexes: Mapping[str, Index]
+    releases: Channel
+    channels: Mapping[str, Channel]
+    families: Mapping[str, Family]
+    suites: Mapping[str, Suite]
+    packages: Packages
+    weights: Mapping[str, float]
+    defaults: Mapping[str, object]
+
+    def channel(self, name: str) -> Channel:
+        """A listed channel, or any release from 2.2 on. `2.1` is what YAML makes of 2.10."""
+        if name in self.channels:
+            return self.channels[name]
+        if SERIES.fullmatch(name) and tuple(map(int, name.split("."))) >= (2, 2):
+            return msgspec.structs.replace(self.releases, name=name)
+        raise BadInput(
+            f"{unknown('channel', name, self.channels)} Any later X.Y release works too; "
+            "a whole version goes in --torch-version."
+        )
+
+    def find_family(self, name: str) -> Family | None:
+        """The family that a name, folder or target stands for. A target narrows it to itself."""
+        wanted = name.strip().partition(":")[0].lower()
+        for family in self.families.values():
+            if wanted == family.name.lower():
+                return family
+        for family in self.families.values():
+            if wanted in family.targets:
+                return msgspec.structs.replace(family, targets=(wanted,))
+        owners = [
+            family
+            for family in self.families.values()
+            if wanted in map(str.lower, family.folders + family.aliases)
+        ]
+        return owners[0] if len(owners) == 1 else None
+
+    def family(self, name: str) -> Family:
+        if family := self.find_family(name):
+            return family
+        raise BadInput(unknown("family", name, self.families))
+
+    def suite(self, name: str) -> Suite:
+        if name not in self.suites:
+            raise BadInput(unknown("suite", name, self.suites))
+        return self.suites[name]
+
+    def index(self, name: str) -> Index:
+        """A listed index, a URL or a folder."""
+        if name in self.indexes:
+            return self.indexes[name]
+        if re.match(r"(https?|file)://", name):
+            return Index(url=name)
+        if Path(name).is_dir():
+            return Index(url=Path(name).absolute().as_uri())
+        raise BadInput(f"{unknown('index', redact(name), self.indexes)} Or give a URL.")
+
+
+_E = TypeVar("_E", bound=_Entry)
+_T = TypeVar("_T")
+_TABLES_OF_ENTRIES = ("indexes", "channels", "families", "suites")
+
+
+def load() -> Catalog:
+    """The catalog as it stands for the working directory."""
+    data = files.parse_toml(files.read_text(Path(__file__).with_name("catalog.toml")), "catalog")
+    data["defaults"] = {}
+    settings = Path(SETTINGS)
+    if settings.exists():
+        _overlay(data, _stripped(files.parse_toml(files.read_text(settings, 1), SETTINGS)))
+    data["channels"] = {name: data["releases"] | own for name, own in data["channels"].items()}
+
+    def entries(table: str, kind: type[_E]) -> dict[str, _E]:
+        return {
+            name: _entry(own | {"name": name}, kind, f"{table}.{name}")
+            for name, own in data[table].items()
+        }
+
+    catalog = Catalog(
+        indexes=entries("indexes", Index),
+        releases=_entry(data["releases"], Channel, "releases"),
+        channels=entries("channels", Channel),
+        families=entries("families", Family),
+        suites=entries("suites", Suite),
+        packages=_entry(data["packages"], Packages, "packages"),
+        weights=_convert(data["weights"], dict[str, float], "weights"),
+        defaults=data["defaults"],
+    )
+    _check_references(catalog)
+    return catalog
+
+
+def _stripped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key.strip(): _stripped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_stripped(item) for item in value]
+    return value.strip() if isinstance(value, str) else value
+
+
+def _overlay(data: dict[str, Any], settings: dict[str, Any]) -> None:
+    for table, content in settings.items():
+        if table not in data:
+            raise BadInput(f"{SETTINGS}: {unknown('table', table, data)}")
+        for key, value in _convert(content, dict[str, Any], table).items():
+            if table not in _TABLES_OF_ENTRIES:
+                data[table][key] = value
+            elif table == "channels" and key != NIGHTLY and not SERIES.fullmatch(key):
+                raise BadInput(
+                    f"{SETTINGS}: channel {key!r} is neither nightly nor a release. "
+                    'Write a release in quotes, as in [channels."2.13"].'
+                )
+            elif not re.fullmatch(r"\w[\w.-]*", key):
+                raise BadInput(f"{SETTINGS}: [{table}] {key!r}: use letters, digits, . and - only.")
+            else:
+                own = _convert(value, dict[str, Any], f"{table}.{key}")
+                data[table][key] = data[table].get(key, {}) | own
+
+
+def _entry(table: dict[str, Any], kind: type[_E], where: str) -> _E:
+    keys = [field.encode_name for field in msgspec.structs.fields(kind) if field.name != "name"]
+    for key in table.keys() - {"name", *keys}:
+        raise BadInput(f"{SETTINGS}: [{where}]: {unknown('key', key, keys)}")
+    return _convert(table, kind, where)
+
+
+def _convert(value: object, kind: type[_T], where: str) -> _T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`").replace("`object`", "a table")
+        raise BadInput(f"{SETTINGS}: [{where}]: {problem}. See docs/configuration.md.") from None
+
+
+def _check_references(catalog: Catalog) -> None:
+    try:
+        for channel in (catalog.releases, *catalog.channels.values()):
+            for name in (*channel.indexes, *channel.reference_indexes.values()):
+                catalog.index(name)
+            for name in channel.without:
+                catalog.family(name)
+        for family in catalog.families.values():
+            if family.kind == "rocm" and not family.targets:
+                raise BadInput(f"family {family.name} has no targets. List its gfx targets.")
+    except BadInput as error:
+        raise BadInput(f"{SETTINGS}: {error}") from None

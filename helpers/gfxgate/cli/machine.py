@@ -1,0 +1,115 @@
+"""Commands about this machine and the indexes: doctor, wheels, prune, plugin-path."""
+
+import argparse
+import time
+from pathlib import Path
+
+from gfxgate import catalog, console, doctor, files, versions
+from gfxgate.catalog import SYSTEMS
+from gfxgate.cli import parsing, run_options
+from gfxgate.cli.parsing import Commands, command
+from gfxgate.errors import NoWheel
+from gfxgate.provision import wheel
+from gfxgate.provision.device import INSIDE
+from gfxgate.provision.venv import THIS_PYTHON, Venv
+from gfxgate.provision.wheel import Wanted
+from gfxgate.records import THIS_OS
+
+
+def add_commands(commands: Commands) -> None:
+    parser = command(commands, "doctor", check_machine)
+    parser.add_argument("--family", default="", help="the family that the machine should have")
+    parser.add_argument(
+        "--venv", type=parsing.path, default="", help="probe with this environment's torch"
+    )
+    parser.add_argument("--device-timeout", type=parsing.seconds, default=120, metavar="S")
+
+    parser = command(commands, "wheels", wheels)
+    parser.add_argument("--torch", required=True, metavar="CHANNEL")
+    parser.add_argument("--family", required=True)
+    parser.add_argument("--index", default="", metavar="NAME|URL")
+    parser.add_argument("--python", type=parsing.python, default=THIS_PYTHON, metavar="X.Y")
+    parser.add_argument("--os", choices=SYSTEMS, default=THIS_OS)
+    parser.add_argument(
+        "--all", action="store_true", help="include builds with no wheel for this Python and system"
+    )
+    parser.add_argument("--json", action="store_true")
+
+    parser = command(commands, "prune", prune)
+    parser.add_argument(
+        "--older-than", type=parsing.whole(0), default=0, metavar="DAYS", help="keep what is newer"
+    )
+    command(commands, "plugin-path", plugin_path)
+
+
+def check_machine(arguments: argparse.Namespace) -> int:
+    """Say which GPUs are here, their family, and what is wrong."""
+    known = catalog.load()
+    family = known.family(arguments.family) if arguments.family else None
+    doctor.examine(
+        known, family, Path(arguments.venv) if arguments.venv else None, arguments.device_timeout
+    )
+    return 0
+
+
+def wheels(arguments: argparse.Namespace) -> int:
+    """List the builds on the index, newest first."""
+    known = catalog.load()
+    index = arguments.index or run_options.defaults(known).get("index", "")
+    python, os = arguments.python, arguments.os
+    wanted = Wanted.of(known, arguments.torch, known.family(arguments.family), python, index, os=os)
+    builds = wheel.listed(wanted)
+    shown = [build for build in builds if arguments.all or build.fits(python, os)]
+    if len(shown) < len(builds):
+        console.note(
+            f"passed over {len(builds) - len(shown)} with no wheel for Python {python} on {os}; --all shows them"
+        )
+    if arguments.json:
+        console.say_json(
+            [
+                {
+                    "version": build.version,
+                    "rocm": versions.rocm_of(build.version),
+                    "date": versions.date_of(build.version),
+                    "index": str(build.place),
+                    "tags": sorted(map(str, build.tags)),
+                }
+                for build in shown
+            ]
+        )
+    else:
+        for build in shown:
+            console.say(f"{build.version:<44} {build.place}")
+    if not shown:
+        places = ", ".join(map(str, wanted.places)) or "the usual index"
+        raise NoWheel(f"there is no wheel of {wanted} in {places}. Try another --index.")
+    return 0
+
+
+def prune(arguments: argparse.Namespace) -> int:
+    """Remove the venvs, checkouts and downloads that gfxgate keeps. Results stay."""
+    cutoff = time.time() - arguments.older_than * 86400
+    home = files.home()
+
+    def old(pattern: str) -> list[Path]:
+        return [
+            path
+            for path in sorted(home.glob(pattern))
+            if path.is_dir() and path.stat().st_mtime <= cutoff
+        ]
+
+    busy = False
+    for path in old("venvs/*"):
+        removed = Venv(path).remove_if_idle()
+        busy |= not removed
+        console.say(f"removed {path}" if removed else f"kept {path}, which a run is using")
+    for path in [] if busy else old("sources/*") + old("uv-cache"):
+        files.remove_tree(path)
+        console.say(f"removed {path}")
+    return 0
+
+
+def plugin_path(arguments: argparse.Namespace) -> int:
+    """Print the folder of the plugin that applies a deselect.txt under plain pytest."""
+    console.say(str(INSIDE))
+    return 0

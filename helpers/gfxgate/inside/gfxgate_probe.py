@@ -1,0 +1,92 @@
+"""Looks at the torch of this environment, and tries it on a device.
+
+Usage: gfxgate_probe.py [describe] [list] [cpu | cuda] [CHECKS.py]
+
+Prints all it knows as a line of JSON before each stage, so the last line says where it stopped.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import sys
+import traceback
+from typing import Any
+
+found: dict[str, Any] = {"stage": "start"}
+
+
+def reach(stage: str) -> None:
+    found["stage"] = stage
+    print("\n" + json.dumps(found), flush=True)
+
+
+def describe(torch: Any) -> None:
+    import importlib.metadata
+
+    hip, cuda = (getattr(torch.version, name, None) for name in ("hip", "cuda"))
+    found["python"] = f"{sys.version_info.major}.{sys.version_info.minor}"
+    found["commit"] = getattr(torch.version, "git_version", None) or ""
+    found["kind"] = "rocm" if hip else "cuda" if cuda else "cpu"
+    found["rocm"] = getattr(torch.version, "rocm", None) or hip or ""
+    found["packages"] = {
+        package.metadata["Name"].lower().replace("_", "-"): package.version
+        for package in reversed(list(importlib.metadata.distributions()))
+        if package.metadata and "Name" in package.metadata
+    }
+    found["version"] = str(torch.__version__)
+    distributed = getattr(torch, "distributed", None)
+    if distributed and distributed.is_available():
+        built = {"nccl": distributed.is_nccl_available(), "gloo": distributed.is_gloo_available()}
+        found["backends"] = ["test", *(name for name in built if built[name])]
+
+
+def list_gpus(torch: Any) -> None:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    found["gpus"] = [
+        {
+            "name": gpu.name,
+            "target": gpu.gcnArchName if torch.version.hip else f"sm_{gpu.major}{gpu.minor}",
+            "memory": getattr(gpu, "total_memory", 0),
+            "integrated": bool(getattr(gpu, "is_integrated", False)),
+        }
+        for gpu in map(torch.cuda.get_device_properties, range(count))
+    ]
+
+
+def run_kernel(torch: Any, device: str) -> None:
+    ones = torch.ones(8, 8, device=device)
+    total = (ones @ ones).sum().item()
+    if total != 512:
+        raise ArithmeticError(f"wrong result: a matrix product sums to {total}, not 512")
+
+
+def main(stages: list[str]) -> None:
+    reach("import")
+    import torch
+
+    for stage in stages:
+        if stage == "describe":
+            describe(torch)
+        elif stage == "list":
+            reach(stage)
+            list_gpus(torch)
+        elif stage in ("cpu", "cuda"):
+            reach(stage)
+            run_kernel(torch, stage)
+        else:
+            for name, check in runpy.run_path(stage).items():
+                if name.startswith("test_"):
+                    reach(name)
+                    check("cuda")
+    reach("done")
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except Exception as error:
+        found["error"] = traceback.format_exception_only(error)[0].strip()
+        reach(found["stage"])
+    os._exit(0)  # Tearing torch down takes a while, and on Windows may never end.

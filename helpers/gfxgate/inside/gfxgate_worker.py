@@ -1,0 +1,50 @@
+"""A worker: one pytest process for one test file. Usage: gfxgate_worker.py [--fast] [--preload]
+
+It starts before it knows its file, so that a spare can have torch imported when its turn comes.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from contextlib import suppress
+
+import gfxgate_speedups
+from gfxgate_channel import Channel, Stacks
+
+
+def main(flags: list[str]) -> int:
+    channel = Channel()
+    stacks = Stacks(channel)
+    if "--fast" in flags:
+        gfxgate_speedups.pause_collector()
+    import pytest
+
+    from gfxgate_plugin import Plugin
+
+    if "--preload" in flags:
+        with suppress(Exception):  # The test file will meet the same error, and report it.
+            importlib.import_module("torch")
+
+    order = channel.receive()
+    stacks.dump_after(order["startup_timeout"])
+    arguments = [order["path"], *order["arguments"]]
+    if order["lean"]:
+        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        # OpInfo tests need subtests, which pytest has had built in since 9.
+        if pytest.version_tuple < (9,) and importlib.util.find_spec("pytest_subtests"):
+            arguments += ["-p", "subtests"]
+    sys.argv = [order["path"]]  # PyTorch's common_utils parses this as its own.
+    status = pytest.main(arguments, plugins=[Plugin(channel, stacks, order)])
+    # The supervisor knows of failures already. A status of 0 lets it tell a crash at exit.
+    return (
+        0
+        if status in (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+        else status
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,171 @@
+"""Finding the first build on which a test fails."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from gfxgate import console, files, versions
+from gfxgate.errors import BadInput, BrokenWheel, NoSource, NoWheel
+from gfxgate.investigate.replay import narrowed
+from gfxgate.investigate.trials import Stopped, trial
+from gfxgate.options import CHANGEABLE
+from gfxgate.provision import wheel
+from gfxgate.records import Run
+from gfxgate.reports import comparison
+from gfxgate.request import Request
+from gfxgate.results import compare
+from gfxgate.results.folder import RunFolder
+from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Result
+from gfxgate.text import first_line, nearest, some
+
+_FAULTS_OF_THE_BUILD = (NoWheel.kind, NoSource.kind, BrokenWheel.kind)
+
+
+@dataclass(frozen=True)
+class Tried:
+    version: str
+    state: Literal["good", "bad", "untestable"]
+    run: Run
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Found:
+    last_good: Tried
+    first_bad: Tried
+    untestable: list[str]
+    """Builds between the two. Any of them may be the first bad one."""
+
+
+class Bisection:
+    """Each trial is a run's folder below `out`, and those folders are all the state there is."""
+
+    def __init__(self, request: Request, out: Path, repeat: int) -> None:
+        self._request = request
+        self._out = out
+        self._repeat = repeat
+
+    def search(self, good: str, bad: str) -> Found:
+        builds = self._between(good, bad)
+        self._claim_folder()
+        console.note(f"{len(builds)} builds from {builds[0]} to {builds[-1]}")
+        low, high = self._end(builds[0], "good"), self._end(builds[-1], "bad")
+        left = builds[1:-1]
+        while left:
+            middle = len(left) // 2
+            tried = self._try(left[middle])
+            if tried.state == "good":
+                low, left = tried, left[middle + 1 :]
+            elif tried.state == "bad":
+                high, left = tried, left[:middle]
+            else:
+                del left[middle]
+        return Found(low, high, builds[builds.index(low.version) + 1 : builds.index(high.version)])
+
+    def _between(self, good: str, bad: str) -> list[str]:
+        wanted = self._request.wanted(self._request.detected_family())
+        listed = (build for build in wheel.listed(wanted) if build.fits(wanted.python, wanted.os))
+        builds = [build.version for build in listed][::-1]
+
+        def place_of(version: str) -> int:
+            for place in reversed(range(len(builds))):
+                if versions.is_named_by(builds[place], version):
+                    return place
+            advice = nearest(version, builds) or " `gfxgate wheels` lists the builds."
+            raise BadInput(f"{version} is not among the builds of {wanted}.{advice}")
+
+        if place_of(good) >= place_of(bad):
+            raise BadInput(f"--good {good} is not older than --bad {bad}. Are they swapped?")
+        return builds[place_of(good) : place_of(bad) + 1]
+
+    def _claim_folder(self) -> None:
+        asked = msgspec.structs.asdict(self._request.options.redacted())
+        question = msgspec.json.encode({k: v for k, v in asked.items() if k not in CHANGEABLE})
+        marker = self._out / "bisect.json"
+        ours = marker.is_file() and marker.read_bytes() == question
+        if not ours and self._out.exists() and any(self._out.iterdir()):
+            raise BadInput(
+                f"{self._out} holds something else than this search. Give another --out."
+            )
+        files.write(marker, question)
+
+    def _end(self, version: str, expected: str) -> Tried:
+        tried = self._try(version)
+        if tried.state != expected:
+            advice = "If the test is flaky, raise --repeat." if tried.state != "untestable" else ""
+            raise BadInput(
+                f"--{expected} {version} is {tried.state}{tried.why}. Choose another build. {advice}"
+            )
+        return tried
+
+    def _try(self, version: str) -> Tried:
+        """One failure makes a build bad; it takes every repeat to make it good."""
+        for number in range(1, self._repeat + 1):
+            tried = _judge(
+                version, *self._trial(version, RunFolder(self._out / version / str(number)))
+            )
+            if tried.state != "good":
+                break
+        console.note(f"{tried.state:<10} {version}{tried.why}")
+        return tried
+
+    def _trial(self, version: str, folder: RunFolder) -> tuple[Run, Sequence[Result]]:
+        if folder.holds_a_run and _tells(folder.read_run()):
+            return folder.load()
+        with folder.claimed(resume=True):
+            folder.clear()
+        request = narrowed(
+            self._request, self._request.options.ids, torch_version=version, out=str(folder.path)
+        )
+        recording = trial(request)
+        if not _tells(recording.run):
+            raise Stopped(recording.run)
+        return recording.run, recording.results
+
+
+def _tells(run: Run) -> bool:
+    """Whether a run says something about its build, and not about the machine or the network."""
+    return bool(run.finished) and (not run.stop or run.stop.kind in _FAULTS_OF_THE_BUILD)
+
+
+def _judge(version: str, run: Run, results: Sequence[Result]) -> Tried:
+    if run.stop:
+        return Tried(version, "untestable", run, f" ({first_line(run.stop.message, 120)})")
+    if failed := [result for result in results if result.outcome in FAILURES]:
+        return Tried(version, "bad", run, f" ({first_line(failed[0].message, 120)})")
+    if all(result.outcome in NOT_EXECUTED for result in results):
+        said = first_line(results[0].message, 120) if results else ""
+        return Tried(version, "untestable", run, f" (the test did not run: {said})")
+    return Tried(version, "good", run)
+
+
+def conclusion(found: Found) -> Iterator[str]:
+    good, bad = found.last_good.run, found.first_bad.run
+    assert good.wheel
+    assert bad.wheel
+    yield f"First bad build: {bad.version}"
+    yield f"Last good build: {good.version}"
+    if found.untestable:
+        yield f"Between them, and not testable: {some(found.untestable, 10)}. One of these may be the first."
+    before, after = _commit_of(good), _commit_of(bad)
+    torch_changed = (
+        before != after
+        or versions.build_order(good.version)[0] != versions.build_order(bad.version)[0]
+    )
+    changed = ["torch"] * torch_changed + ["ROCm"] * (good.wheel.rocm != bad.wheel.rocm)
+    yield f"Changed: {'both torch and ROCm' if len(changed) == 2 else changed[0] if changed else 'neither torch nor ROCm'}"
+    if before != after:
+        guessed = any(run.source and not run.source.exact for run in (good, bad))
+        yield f"Commits: {before}..{after}{' (inexact: found by date or branch)' if guessed else ''}"
+    yield ""
+    yield from comparison.of_differences("All differences", compare.differences(good, bad))
+
+
+def _commit_of(run: Run) -> str:
+    """A wheel may name a commit that exists on no server. That of fetched tests is always real."""
+    if run.source and run.source.fetched:
+        return run.source.commit
+    return run.wheel.commit if run.wheel else ""

@@ -1,0 +1,44 @@
+"""Putting an exit status into words."""
+
+import re
+import signal
+
+_SIGNALS = {
+    "SIGSEGV": "a segmentation fault",
+    "SIGABRT": "an abort",
+    "SIGBUS": "a bus error",
+    "SIGFPE": "an arithmetic fault",
+    "SIGILL": "an illegal instruction",
+    "SIGKILL": "a kill from outside, usually by the out-of-memory killer",
+}
+_WINDOWS_CODES = {
+    0x80000003: "a breakpoint",
+    0xC0000005: "an access violation",
+    0xC000001D: "an illegal instruction",
+    0xC0000094: "a division by zero",
+    0xC00000FD: "a stack overflow",
+    0xC0000135: "a missing DLL",
+    0xC0000374: "heap corruption",
+    0xC0000409: "a fail-fast or an abort",
+}
+# What the GPU runtime or the C++ one says as it goes down. Only ever read after a real death:
+# some tests provoke these in a child process on purpose.
+_LAST_WORDS = re.compile(
+    r"Memory access fault by GPU.*|HW Exception by GPU.*|[Aa]borting with error ?: HSA_STATUS.*"
+    r"|what\(\): +\S.*"
+)
+
+
+def describe(code: int, output: str = "") -> str:
+    """How a process ended, to follow "the process"."""
+    if code < 0:
+        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        cause = f"died of {_SIGNALS.get(name, 'a signal')} ({name})"
+    elif code > 0x7FFFFFFF:
+        cause = f"died of {_WINDOWS_CODES.get(code, 'a Windows exception')} (0x{code:08X})"
+    elif "Fatal Python error: Aborted" in output:
+        cause = f"died of an abort (exit status {code})"
+    else:
+        cause = f"exited with status {code}"
+    last_words = _LAST_WORDS.findall(output)
+    return f"{cause}: {last_words[-1].strip()[:200]}" if last_words else cause

@@ -1,0 +1,50 @@
+"""Which GPUs a child process may see.
+
+HIP aborts when two of its three visibility variables disagree, so they are folded into one.
+ROCR_VISIBLE_DEVICES filters at a lower level, and is left alone.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from gfxgate import console
+
+HIP, CUDA, ORDINAL = "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"
+VARIABLES = (HIP, CUDA, ORDINAL)
+NONE_VISIBLE = {HIP: "-1", CUDA: "-1"}
+
+
+@dataclass(frozen=True)
+class Visibility:
+    variable: str
+    allowed: tuple[str, ...] | None
+    """The GPUs that the caller left us; None is all."""
+
+    @classmethod
+    def inherited(cls, kind: str, environ: Mapping[str, str]) -> "Visibility":
+        names = (CUDA,) if kind == "cuda" else VARIABLES
+        lists = {
+            name: tuple(filter(None, map(str.strip, environ[name].split(","))))
+            for name in names
+            if name in environ
+        }
+        if not lists or kind == "cpu":
+            return cls(names[0], None)
+        first, *others = lists.values()
+        allowed = tuple(gpu for gpu in first if all(gpu in other for other in others)) or first
+        if any(other != first for other in others):
+            console.warn(
+                f"{' and '.join(f'{name}={environ[name]}' for name in lists)} disagree; "
+                f"using {names[0]}={','.join(allowed)} alone"
+            )
+        return cls(names[0], allowed)
+
+    def mask_of(self, index: int) -> str:
+        """Masks do not nest: with 2,3 inherited, torch's device 0 must be written back as 2."""
+        return self.allowed[index] if self.allowed else str(index)
+
+    def showing(self, masks: Iterable[str]) -> dict[str, str]:
+        return {self.variable: ",".join(masks) or "-1"}
+
+    def as_inherited(self) -> dict[str, str]:
+        return {} if self.allowed is None else self.showing(self.allowed)

@@ -1,0 +1,218 @@
+"""What each step hands to the next, and run.json, which holds it all.
+
+These shapes are stored. Add fields with defaults; anything else needs a new FORMAT and a migration.
+"""
+
+import hashlib
+import re
+import sys
+from enum import Enum
+from typing import Literal
+
+import msgspec
+
+from gfxgate.options import Options
+
+FORMAT = 1
+THIS_OS = "windows" if sys.platform == "win32" else "linux"
+Action = Literal["skip", "flaky", "xfail"]
+Key = tuple[str, str]
+"""A test's id, or a file's name, and its variant."""
+
+
+class Record(msgspec.Struct, frozen=True):
+    pass
+
+
+class Word(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Verdict(Word):
+    """Listed from worst to best: of several, the first that holds is the verdict."""
+
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    INCOMPLETE = "incomplete"
+    PASSED = "passed"
+
+    @property
+    def exit_code(self) -> int:
+        return {"passed": 0, "failed": 1, "blocked": 3, "incomplete": 4}[self.value]
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]
+
+
+def label(name: str, variant: str) -> str:
+    return f"{name} [{variant}]" if variant else name
+
+
+class Cell(Record, frozen=True):
+    """A place in the CI matrix."""
+
+    channel: str
+    family: str
+    os: str
+    python: str
+    suite: str
+
+    @property
+    def name(self) -> str:
+        parts = (self.channel, self.family, self.os, self.python and f"py{self.python}", self.suite)
+        return "-".join(re.sub(r"[^\w.]", "_", part) or "unknown" for part in parts)
+
+
+class Wheel(Record, frozen=True):
+    version: str
+    index: str = ""
+    """Empty for the user's usual index, and for a venv that was given."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each local wheel, by file name."""
+    rocm: str = ""
+    commit: str = ""
+
+
+class Source(Record, frozen=True):
+    path: str
+    repository: str = ""
+    commit: str = ""
+    exact: bool = False
+    how: str = ""
+    """Why these tests were chosen, in words."""
+
+    @property
+    def fetched(self) -> bool:
+        return bool(self.repository)
+
+
+class Gpu(Record, frozen=True):
+    mask: str
+    """The value of the visibility variable that shows this GPU alone."""
+    name: str
+    target: str
+    memory: int = 0
+    integrated: bool = False
+
+    def __str__(self) -> str:
+        return f"GPU {self.mask} ({self.name}, {self.target})"
+
+
+class Rule(Record, frozen=True):
+    file: str
+    tests: tuple[str, ...]
+    reason: str
+    action: Action = "skip"
+    issue: str = ""
+    family: tuple[str, ...] = ()
+    os: tuple[str, ...] = ()
+    torch: tuple[str, ...] = ()
+    rocm: tuple[str, ...] = ()
+    python: tuple[str, ...] = ()
+    suite: tuple[str, ...] = ()
+    source: str = ""
+    """Where it is written, as path:line."""
+
+
+class Task(Record, frozen=True):
+    """A test file in one variant, and how it must be run."""
+
+    file: str
+    variant: str = ""
+    weight: float = 0
+    shares: tuple[float, ...] = (1,)
+    """The part of the file that falls to each shard."""
+    ids: tuple[str, ...] = ()
+    """The tests asked for by name; none means all."""
+    isolated: bool = False
+    """Each test needs a process of its own."""
+    alone: bool = False
+    """No other worker may use its GPU."""
+    discovered: bool = False
+    """Nobody named this file, so it may say that it is only part of another."""
+
+    @property
+    def key(self) -> Key:
+        return self.file, self.variant
+
+    @property
+    def distributed(self) -> bool:
+        return self.file.startswith("distributed/")
+
+
+class Plan(Record, frozen=True):
+    tasks: tuple[Task, ...]
+    left_out: dict[str, str] = {}
+    """The reason for each name that PyTorch lists and this run does not cover."""
+    digest: str = ""
+
+    def of_shard(self, shard: int) -> list[Task]:
+        return [task for task in self.tasks if task.shares[shard - 1]]
+
+
+class Collection(Record, frozen=True):
+    """What a task's file held, before any shard took its part."""
+
+    file: str
+    variant: str
+    total: int
+    digest: str
+
+
+class Stop(Record, frozen=True):
+    """Why a run ended early: an error's kind, `interrupted`, `time-limit` or `max-failures`."""
+
+    kind: str
+    message: str
+
+
+class Run(Record, frozen=True, kw_only=True):
+    """run.json."""
+
+    format: int = FORMAT
+    verdict: Verdict = Verdict.INCOMPLETE
+    reason: str = "the run has not finished"
+    counts: dict[str, int] = {}
+    stop: Stop | None = None
+    gfxgate: str = ""
+    started: str = ""
+    finished: str = ""
+    seconds: float = 0
+    cell: Cell
+    options: Options = Options()
+    wheel: Wheel | None = None
+    source: Source | None = None
+    packages: dict[str, str] = {}
+    gpus: tuple[Gpu, ...] = ()
+    driver: str = ""
+    variables: dict[str, str] = {}
+    speedups: tuple[str, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    rule_hits: dict[str, int] = {}
+    """By rule source: the tests it matched. Rules whose files were not collected are absent."""
+    unmatched: dict[str, tuple[str, ...]] = {}
+    """By rule source: its names that match nothing in the files that were collected."""
+    plan: Plan | None = None
+    collections: tuple[Collection, ...] = ()
+    faults: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()
+    """What was wrong with the shards that this run was merged from."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def interrupted(self) -> bool:
+        return self.stop is not None and self.stop.kind == "interrupted"
+
+    @property
+    def exit_code(self) -> int:
+        return 130 if self.interrupted else self.verdict.exit_code
+
+    @property
+    def version(self) -> str:
+        return self.wheel.version if self.wheel else ""

@@ -1,0 +1,100 @@
+"""junit.xml: one case a test, in the dialect that both Jenkins and GitHub's readers take."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from gfxgate import files
+from gfxgate.records import Run, label
+from gfxgate.results.outcomes import Outcome, Result
+from gfxgate.rules.match import split_class
+from gfxgate.text import first_line, printable
+
+_HEAD, _FOOT = (
+    b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="gfxgate">\n',
+    b"</testsuites>\n",
+)
+_ELEMENTS = {
+    Outcome.FAILED: "failure",
+    Outcome.CRASHED: "error",
+    Outcome.TIMED_OUT: "error",
+    Outcome.SKIPPED: "skipped",
+    Outcome.DESELECTED: "skipped",
+    Outcome.XFAILED: "skipped",
+    Outcome.NOT_RUN: "skipped",
+}
+
+
+def write(path: Path, run: Run, results: Sequence[Result]) -> None:
+    with files.replacing(path) as stream:
+        stream.write(_HEAD)
+        stream.writelines(text.encode() for text in _suites(run, results))
+        stream.write(_FOOT)
+
+
+def join(path: Path, parts: Iterable[Path]) -> None:
+    """One file from those of several cells. Class names gain the cell, to keep the cases apart."""
+    with files.replacing(path) as stream:
+        stream.write(_HEAD)
+        for part in parts:
+            body = part.read_bytes().removeprefix(_HEAD).removesuffix(_FOOT)
+            cell = part.parent.name.replace(".", "_").encode()
+            stream.write(body.replace(b'<testcase classname="', b'<testcase classname="%s.' % cell))
+        stream.write(_FOOT)
+
+
+def _suites(run: Run, results: Sequence[Result]) -> Iterator[str]:
+    for (file, variant), group in groupby(
+        results, key=lambda result: (result.file, result.variant)
+    ):
+        cases = list(group)
+        kinds = Counter(_ELEMENTS.get(case.outcome) for case in cases)
+        yield (
+            f'<testsuite name="{_text(f"{run.cell.name}/{label(file, variant)}")}" tests="{len(cases)}" '
+            f'failures="{kinds["failure"]}" errors="{kinds["error"]}" skipped="{kinds["skipped"]}" '
+            f'time="{sum(case.seconds for case in cases):.3f}">\n'
+            f'<properties><property name="verdict" value="{run.verdict}"/></properties>\n'
+        )
+        module = file.removesuffix(".py").replace("/", ".")
+        yield "".join(_case(module, case) for case in cases)
+        yield "</testsuite>\n"
+
+
+def _case(module: str, result: Result) -> str:
+    owner, name = split_class(result.id.partition("::")[2] or result.id)
+    classname = _text(f"{module}.{owner.replace('::', '.')}" if owner else module)
+    opening = (
+        f'<testcase classname="{classname}" name="{_text(label(name, result.variant))}" '
+        f'time="{result.seconds:.3f}"'
+    )
+    if result.outcome is Outcome.PASSED:
+        return opening + "/>\n"
+    return f"{opening}>{_body(result)}</testcase>\n"
+
+
+def _body(result: Result) -> str:
+    outcome, element = result.outcome, _ELEMENTS.get(result.outcome)
+    message = (
+        result.rule.reason
+        if result.rule and outcome in (Outcome.XFAILED, Outcome.XPASSED)
+        else result.message
+    )
+    if element == "skipped":
+        prefix = "" if outcome is Outcome.SKIPPED else f"{outcome}: "
+        return f'<skipped type="{outcome}" message="{_text(prefix + first_line(message, 500))}"/>'
+    story = "\n\n".join(
+        f"Attempt {number}: {attempt.outcome}\n{attempt.detail or attempt.message}".strip()
+        for number, attempt in enumerate(result.attempts, 1)
+    )
+    if element is None:  # A retried pass is no failure, but its history is worth keeping.
+        return f"<system-out>{outcome}\n{_text(story)}</system-out>"
+    output = result.attempts[0].output if result.attempts else ""
+    return (
+        f'<{element} type="{outcome}" message="{_text(first_line(message, 500))}">{_text(story)}</{element}>'
+    ) + (f"<system-out>{_text(output)}</system-out>" if output else "")
+
+
+def _text(text: str) -> str:
+    plain = printable(text).replace("&", "&amp;").replace("<", "&lt;")
+    return plain.replace(">", "&gt;").replace('"', "&quot;")

@@ -1,0 +1,96 @@
+"""How far a run has come: a live display on a terminal, and a plain line now and then elsewhere."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from gfxgate import console
+from gfxgate.records import label
+from gfxgate.results.journal import Attempted, Event, Fault
+from gfxgate.results.ledger import Ledger
+from gfxgate.results.outcomes import FAILURES, Outcome
+from gfxgate.text import duration, first_line
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_PLAIN_EVERY, _LIVE_EVERY = 30.0, 0.25
+_MOST_FAILURES_SHOWN = 100
+
+
+class Progress:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._began = self._shown = time.monotonic()
+        self._head_start = self._fraction()
+        self._failures = 0
+        self._live: Live | None = None
+
+    def __enter__(self) -> "Progress":
+        if sys.stderr.isatty() and not os.environ.get("CI"):
+            from rich.console import Console
+            from rich.live import Live
+
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, Fault):
+            console.step("fault", event.message)
+        elif isinstance(event, Attempted) and event.attempt.outcome in FAILURES:
+            unexpected = self._ledger.outcome((event.id, event.variant)) in FAILURES
+            self._failures += unexpected
+            if unexpected and self._failures <= _MOST_FAILURES_SHOWN:
+                what = f"{label(event.id, event.variant)}: {first_line(event.attempt.message)}"
+                console.step(event.attempt.outcome, what)
+
+    def on_tick(self, activities: Iterable[tuple[str, float]]) -> None:
+        now = time.monotonic()
+        if now - self._shown < (_LIVE_EVERY if self._live else _PLAIN_EVERY):
+            return
+        self._shown = now
+        doing = [
+            f"{name} ({duration(now - since)})"
+            for name, since in sorted(activities, key=lambda a: a[1])
+            if name
+        ]
+        if not self._live:
+            console.step("progress", "; ".join([self._summary(), *doing[:1]]))
+            return
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.text import Text
+
+        lines = [Text(f"  {one}", "dim", no_wrap=True, overflow="ellipsis") for one in doing[:8]]
+        bar = ProgressBar(total=1, completed=self._fraction(), width=60)
+        self._live.update(Group(bar, Text(f"\n{self._summary()}"), *lines), refresh=True)
+
+    def _summary(self) -> str:
+        tally, fraction = self._ledger.tally, self._fraction()
+        total = tally.total()
+        uncollected = (
+            "+" if any(self._fraction_of(task.key) is None for task in self._ledger.tasks) else ""
+        )
+        bad = "".join(f", {tally[outcome]:,} {outcome}" for outcome in FAILURES if tally[outcome])
+        spent, gained = time.monotonic() - self._began, fraction - self._head_start
+        left = f", about {duration(spent * (1 - fraction) / gained)} left" if gained > 0.005 else ""
+        return f"{total - tally[Outcome.NOT_RUN]:,} of {total:,}{uncollected} tests{bad}, {duration(spent)} gone{left}"
+
+    def _fraction(self) -> float:
+        """The part that is done, with each file counting by its weight in the plan."""
+        ledger = self._ledger
+        weights = {t.key: t.weight * t.shares[ledger.run.options.shard - 1] for t in ledger.tasks}
+        done = sum(weight * (self._fraction_of(key) or 0) for key, weight in weights.items())
+        return done / (sum(weights.values()) or 1)
+
+    def _fraction_of(self, key: tuple[str, str]) -> float | None:
+        if collected := self._ledger.collected.get(key):
+            return min(1, self._ledger.tried[key] / len(collected.ids)) if collected.ids else 1
+        return 1 if key in self._ledger.attempts else None

@@ -1,0 +1,49 @@
+"""The last screen of a run."""
+
+from pathlib import Path
+
+from gfxgate.console import say
+from gfxgate.reports.story import ASIDES, Story
+from gfxgate.text import count, duration, first_line, some
+
+_MOST_CAUSES, _MOST_TESTS = 10, 5
+
+
+def show(story: Story, folder: Path) -> None:
+    causes = story.causes()
+    for cause in causes[:_MOST_CAUSES]:
+        say(f"\ncause: {first_line(cause.findings[0].result.message) or cause.title}")
+        for finding in cause.findings[:_MOST_TESTS]:
+            say(f"  {finding.result.outcome:<9} {finding.result.label}")
+        if len(cause.findings) > _MOST_TESTS:
+            say(f"  and {len(cause.findings) - _MOST_TESTS:,} more")
+    if len(causes) > _MOST_CAUSES:
+        say(f"\nand {count(len(causes) - _MOST_CAUSES, 'more cause')}")
+    say()
+    for key, title in ASIDES.items():
+        if findings := story.asides[key]:
+            why = first_line(findings[0].result.message) if key == "not-run" else ""
+            say(
+                f"{title}: {some((f.result.label for f in findings), 3)}{f' ({why})' if why else ''}"
+            )
+    for cell in story.cells:
+        run = cell.run
+        if len(story.cells) > 1:
+            say(f"{run.verdict:<10} {run.cell.name}: {run.reason}")
+            continue
+        if used := [number for number in run.rule_hits.values() if number]:
+            say(
+                f"Rules: {count(len(used), 'rule')} made {sum(used):,} matches; the reports give each."
+            )
+        if run.unmatched:
+            idle = (f"{source} ({some(names, 2)})" for source, names in run.unmatched.items())
+            say(f"Matched nothing: {some(idle)}")
+        if run.plan and run.plan.left_out and not run.plan.tasks:
+            say(f"Left out: {some(f'{name} ({why})' for name, why in run.plan.left_out.items())}")
+    for problem in story.problems:
+        say(f"Problem: {problem}")
+    counts = ", ".join(f"{number:,} {outcome}" for outcome, number in story.counts.items())
+    say(f"{counts or 'no results'} in {duration(sum(cell.run.seconds for cell in story.cells))}")
+    say(f"Report: {folder / 'report.html'}")
+    reason = f" ({story.cells[0].run.reason})" if len(story.cells) == 1 else ""
+    say(f"Verdict: {story.verdict}{reason}")

@@ -1,0 +1,163 @@
+"""A run's options, checked against the catalog before anything is touched."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gfxgate import console, files, versions
+from gfxgate.catalog import Catalog, Family, Suite
+from gfxgate.errors import BadInput, MachineFault
+from gfxgate.options import Options
+from gfxgate.provision import host, wheel
+from gfxgate.provision.environment import Given, Managed
+from gfxgate.provision.venv import THIS_PYTHON, Venv, interpreter_in, python_version_in
+from gfxgate.provision.wheel import Wanted
+from gfxgate.records import THIS_OS, Cell, Rule, Run
+from gfxgate.results.folder import RunFolder
+from gfxgate.rules import disabled
+from gfxgate.rules.load import load as load_rules
+from gfxgate.text import REDACTED
+
+FROM_CHECKOUT = "checkout"
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    catalog: Catalog
+    suite: Suite
+    family: Family | None
+    """None is for the machine to tell."""
+    rules: tuple[Rule, ...]
+    previous: Run | None
+    """The run that is being resumed."""
+    venv: Path | None = None
+    """Where the caller wants the venv to be, as nox does."""
+
+    @classmethod
+    def of(cls, options: Options, catalog: Catalog, venv: Path | None = None) -> "Request":
+        previous = previous_run(options)
+        options = _completed(options)
+        _check(options, catalog)
+        family = catalog.family(options.family) if options.family else None
+        if previous and previous.plan:
+            rules = previous.rules
+        else:
+            loaded = load_rules(catalog, options.skips, shipped=options.default_skips)
+            rules = tuple(loaded.checked().rules)
+        return cls(options, catalog, catalog.suite(options.suite), family, rules, previous, venv)
+
+    @property
+    def cell(self) -> Cell:
+        """As far as it is known before torch has been asked."""
+        options, family = self.options, self.family.name if self.family else ""
+        python = options.python
+        if options.venv and (full := python_version_in(Path(options.venv))):
+            python = versions.series(full)
+        return Cell(options.torch, family, THIS_OS, python, options.suite)
+
+    def detected_family(self) -> Family:
+        if self.family:
+            return self.family
+        found = host.inspect()
+        if family := host.detect_family(self.catalog, found.targets):
+            console.step("family", f"{family.name}, detected")
+            return family
+        seen = f"no family has {', '.join(found.targets)}" if found.targets else "no GPU was found"
+        raise MachineFault(
+            f"cannot detect the family: {seen}. {found.problem} Name it with --family."
+        )
+
+    def wanted(self, family: Family) -> Wanted:
+        options = self.options
+        version = self.previous.version if self.previous else ""
+        return Wanted.of(
+            self.catalog,
+            options.torch,
+            family,
+            options.python,
+            options.index,
+            version or options.torch_version,
+        )
+
+    def venv_path(self, family: Family) -> Path:
+        name = f"{self.options.torch}-{family.name}-py{self.options.python}"
+        return self.venv or files.home() / "venvs" / name
+
+    def environment(self) -> tuple[Given, Family | None]:
+        """The environment to test, and its family unless its torch is to tell that."""
+        options = self.options
+        if options.venv:
+            return Given(Path(options.venv)), self.family
+        family = self.detected_family()
+        path = self.venv_path(family)
+        if options.no_install and (stamp := Venv(path).stamp()):
+            return Given(path, stamp.wheel), family
+        if options.host_check and not options.install_only:
+            host.require(family)
+        return Managed(path, self.wanted(family), options), family
+
+
+def previous_run(options: Options) -> Run | None:
+    if not options.resume:
+        return None
+    if not options.out:
+        raise BadInput("--resume needs the run's folder. Give it with --out.")
+    folder = RunFolder(Path(options.out))
+    return folder.read_run() if folder.holds_a_run else None
+
+
+def _completed(options: Options) -> Options:
+    version = wheel.local_version(options.wheel) if options.wheel else options.torch_version
+    if version and not options.torch:
+        options = replace(options, torch=versions.channel_of(version))
+    elif version and options.torch not in (versions.channel_of(version), versions.series(version)):
+        raise BadInput(
+            f"torch {version} is not of channel {options.torch}. "
+            f"Use the channel {versions.channel_of(version)}."
+        )
+    if not options.venv and not options.python:
+        options = replace(options, python=THIS_PYTHON)
+    return options
+
+
+def _check(options: Options, catalog: Catalog) -> None:
+    if options.torch:
+        catalog.channel(options.torch)
+    elif not options.venv:
+        raise BadInput(f"say which torch to test: --torch {'|'.join(catalog.channels)}, or --venv.")
+    if options.index:
+        catalog.index(options.index)
+    if options.venv:
+        interpreter_in(Path(options.venv))
+        if options.wheel or options.index or options.torch_version or options.pin:
+            raise BadInput("--venv installs nothing. Drop it, or the options that choose a wheel.")
+    if options.pytorch_dir:
+        if not Path(options.pytorch_dir, "test").is_dir():
+            raise BadInput(
+                f"--pytorch-dir {options.pytorch_dir} has no test/ folder. Check the path."
+            )
+        if options.ref or options.source_url:
+            raise BadInput("--pytorch-dir fetches nothing. Drop it, or --ref and --source-url.")
+    if options.shard > options.num_shards:
+        raise BadInput(
+            f"there is no shard {options.shard} of {options.num_shards}. Set --num-shards."
+        )
+    if options.debug and options.known_failures == "skip":
+        raise BadInput(
+            "--debug runs the known failures that --known-failures skip hides. Drop one."
+        )
+    if hidden := [pair for pair in options.env if REDACTED in pair]:
+        raise BadInput(
+            f"run.json keeps no secrets. Give --env {hidden[0].partition('=')[0]}=... again."
+        )
+    if not options.resume:
+        if options.disabled_tests:
+            disabled.read(Path(options.disabled_tests))
+        if options.slow_tests not in ("", FROM_CHECKOUT):
+            files.read_bytes(Path(options.slow_tests), 64)
+        if options.durations and not Path(options.durations).exists():
+            raise BadInput(
+                f"--durations {options.durations}: there is no such run. Check the path."
+            )

@@ -1,0 +1,1 @@
+"""What happened: the journal, outcomes and verdicts, and merging and comparing them."""

@@ -1,0 +1,174 @@
+"""What changed between two sets of results, and between the set-ups that gave them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gfxgate.errors import BadInput
+from gfxgate.records import Key, Record, Run
+from gfxgate.results import folder, junit_import, merge
+from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
+
+SLOWER_BY_FACTOR, SLOWER_BY_SECONDS = 2.0, 1.0
+ABSENT = "absent"
+KINDS = ("newly_failing", "fixed", "newly_skipped", "added", "gone", "not_run", "slower")
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    results: dict[Key, Result]
+    run: Run | None = None
+    """JUnit files tell nothing of their run."""
+
+    @classmethod
+    def read(cls, name: str) -> "Side":
+        path = Path(name)
+        if not path.exists():
+            raise BadInput(f"{name}: there is no such run folder or JUnit file. Check the path.")
+        if path.is_dir() and folder.find([name]):
+            merged = merge.one(name)
+            return cls(name, {result.key: result for result in merged.results}, merged.run)
+        xml = sorted(path.rglob("*.xml")) if path.is_dir() else [path]
+        if not xml:
+            raise BadInput(f"{name} holds neither a run nor JUnit XML. Check the path.")
+        return cls(name, {result.key: result for result in junit_import.read(xml)})
+
+    def find(self, key: Key) -> Result | None:
+        """A test's result; or what its file's says about it; or `not-run` if it was never looked
+        for. None means that it was looked for and is absent."""
+        if key in self.results:
+            return self.results[key]
+        task = key[0].partition("::")[0], key[1]
+        whole = self.results.get(task)
+        if whole and whole.outcome in (Outcome.SKIPPED, Outcome.DESELECTED):
+            return Result(*key, whole.outcome, message=whole.message, rule=whole.rule)
+        if key == task or (not whole and self._saw_all_of(task)):
+            return None
+        left_out = self.run.plan.left_out if self.run and self.run.plan else {}
+        return Result(*key, Outcome.NOT_RUN, message=left_out.get(task[0], ""))
+
+    def _saw_all_of(self, task: Key) -> bool:
+        if not self.run:
+            return task in self._files
+        options, plan = self.run.options, self.run.plan
+        by_id = any("::" in name for name in options.ids + options.include + options.exclude)
+        if by_id or options.keyword or options.debug or self.run.gaps or not plan:
+            return False
+        discovers = options.suite in ("default", "distributed") and not options.narrowed
+        return task in self._files or (discovers and task[0] not in plan.left_out)
+
+    @cached_property
+    def _files(self) -> set[Key]:
+        return {(result.file, result.variant) for result in self.results.values()}
+
+
+class Shift(Record, frozen=True):
+    id: str
+    variant: str
+    before: str
+    after: str
+    message: str
+    seconds_before: float
+    seconds_after: float
+
+
+class Difference(Record, frozen=True):
+    what: str
+    before: str
+    after: str
+
+
+class Comparison(Record, frozen=True):
+    warnings: list[str]
+    environment: list[Difference]
+    newly_failing: list[Shift]
+    fixed: list[Shift]
+    newly_skipped: list[Shift]
+    added: list[Shift]
+    gone: list[Shift]
+    not_run: list[Shift]
+    slower: list[Shift]
+
+
+def compare(a: Side, b: Side) -> Comparison:
+    shifts: dict[str, list[Shift]] = {kind: [] for kind in KINDS}
+    for key in b.results | a.results:
+        before, after = a.find(key), b.find(key)
+        for kind in _kinds(before, after):
+            said = (after and after.message) or (before and before.message) or ""
+            outcomes = [str(one.outcome) if one else ABSENT for one in (before, after)]
+            seconds = [one.seconds if one else 0 for one in (before, after)]
+            shifts[kind].append(Shift(*key, outcomes[0], outcomes[1], said, seconds[0], seconds[1]))
+    environment = differences(a.run, b.run) if a.run and b.run else []
+    return Comparison(list(unlikeness(a, b)), environment, **shifts)
+
+
+def _kinds(before: Result | None, after: Result | None) -> Iterator[str]:
+    was = before.outcome if before else None
+    if not after:
+        if before and not before.is_file:
+            yield "gone"
+        elif was in FAILURES:
+            yield "fixed"  # A file that works has no line of its own.
+        return
+    if after.outcome in FAILURES and was not in FAILURES:
+        yield "newly_failing"
+    if not before:
+        yield from [] if after.is_file else ["added"]
+    elif after.outcome is Outcome.NOT_RUN:
+        yield from ["not_run"] if was is not Outcome.NOT_RUN else []
+    elif after.outcome in NOT_EXECUTED:
+        yield from ["newly_skipped"] if was not in NOT_EXECUTED else []
+    elif after.outcome in (Outcome.PASSED, Outcome.XPASSED):
+        if was in (*FAILURES, Outcome.XFAILED):
+            yield "fixed"
+        elif was is after.outcome and after.seconds >= max(
+            before.seconds * SLOWER_BY_FACTOR, before.seconds + SLOWER_BY_SECONDS
+        ):
+            yield "slower"
+
+
+def unlikeness(a: Side, b: Side) -> Iterator[str]:
+    """Reasons to doubt that the two sides ran the same tests."""
+    sizes = len(a.results), len(b.results)
+    if min(sizes) < 0.8 * max(sizes):
+        yield f"the two are not alike: {a.name} has {sizes[0]:,} results and {b.name} has {sizes[1]:,}"
+    for side in (a, b):
+        if side.run and (side.run.gaps or side.run.stop or side.run.counts.get(Outcome.NOT_RUN)):
+            yield f"{side.name} is not complete: {side.run.reason}"
+    if a.run and b.run:
+        for name in ("suite", "include", "exclude", "ids", "keyword", "debug"):
+            if getattr(a.run.options, name) != getattr(b.run.options, name):
+                yield f"the two are not alike: they differ in their `{name}` option"
+
+
+def differences(a: Run, b: Run) -> list[Difference]:
+    before, after = _facts(a), _facts(b)
+    return [
+        Difference(what, before.get(what) or "none", after.get(what) or "none")
+        for what in before | after
+        if before.get(what, "") != after.get(what, "")
+    ]
+
+
+def _facts(run: Run) -> dict[str, str]:
+    return {
+        "wheel": run.version,
+        "wheel files": " ".join(sha[:12] for sha in run.wheel.files.values()) if run.wheel else "",
+        "ROCm": run.wheel.rocm if run.wheel else "",
+        "torch commit": run.wheel.commit if run.wheel else "",
+        "tests commit": run.source.commit if run.source else "",
+        "Python": run.cell.python,
+        "system": run.cell.os,
+        "family": run.cell.family,
+        "GPU": ", ".join(sorted({f"{gpu.name} ({gpu.target})" for gpu in run.gpus})),
+        "driver": run.driver,
+        **{f"package {name}": version for name, version in run.packages.items() if name != "torch"},
+        **{
+            f"variable {name}": value
+            for name, value in run.variables.items()
+            if "/" not in value and "\\" not in value  # Paths differ from run to run.
+        },
+    }

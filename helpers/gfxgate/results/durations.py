@@ -1,0 +1,51 @@
+"""How long tests took before, for balancing shards and starting long files first."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from gfxgate import console, files
+from gfxgate.errors import BadInput
+from gfxgate.records import Cell
+from gfxgate.results import folder
+from gfxgate.results.outcomes import Result
+
+Durations = dict[str, dict[str, float]]
+"""Seconds by variant, then by id."""
+
+
+def of(results: Iterable[Result]) -> Durations:
+    durations: Durations = {}
+    for result in results:
+        if result.attempts and not result.is_file:
+            durations.setdefault(result.variant, {})[result.id] = result.seconds
+    return durations
+
+
+def save(path: Path, durations: Durations) -> None:
+    files.write(path, msgspec.json.encode(durations))
+
+
+def read(path: Path) -> Durations:
+    try:
+        return msgspec.json.decode(files.read_text(path, 1024), type=Durations)
+    except msgspec.DecodeError as error:
+        raise BadInput(
+            f"{path} is not a file of durations ({error}). Give a run's folder."
+        ) from None
+
+
+def load(path: Path, cell: Cell) -> Durations:
+    """From a run, from the runs below a folder, or from the durations/ that `report` writes."""
+    if path.is_file():
+        return read(path)
+    for own in (path / f"{cell.name}.json", path / "durations" / f"{cell.name}.json"):
+        if own.is_file():
+            return read(own)
+    runs = [(one.read_run(), one) for one in folder.find([str(path)])]
+    if not runs:
+        console.warn(f"{path} has no durations for {cell.name}, so the plan rests on guesses")
+    chosen = [pair for pair in runs if pair[0].cell == cell] or runs
+    chosen.sort(key=lambda pair: pair[0].started)
+    return of(result for _, one in chosen for result in one.load()[1])

@@ -1,0 +1,158 @@
+"""A run's folder: who may write to it, and reading it back."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from gfxgate import files
+from gfxgate.errors import BadInput
+from gfxgate.records import FORMAT, Key, Run, Stop
+from gfxgate.results import journal
+from gfxgate.results.ledger import Ledger
+from gfxgate.results.outcomes import Result
+from gfxgate.results.verdict import concluded
+
+_OURS = """
+    run.json results.jsonl journal.jsonl deselect.txt junit.xml summary.md report.html
+    durations.json disabled-tests.json report.json logs in-flight
+""".split()
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def dated(cls, name: str) -> "RunFolder":
+        """A new folder under results/."""
+        stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+        for suffix in itertools.chain([""], (f"-{n}" for n in itertools.count(2))):
+            with suppress(FileExistsError):
+                Path("results", stem + suffix).mkdir(parents=True)
+                break
+        return cls(Path("results", stem + suffix).absolute())
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    @property
+    def in_flight(self) -> Path:
+        return self.path / "in-flight"
+
+    @property
+    def holds_a_run(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @contextmanager
+    def claimed(self, *, resume: bool = False) -> Iterator[None]:
+        """Be the folder's only writer."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise BadInput(f"another run is writing to {self.path}. Give another --out.") from None
+        except OSError as error:
+            raise BadInput(f"--out {self.path}: {error.strerror}. Give another folder.") from None
+        try:
+            if self.holds_a_run and not resume:
+                raise BadInput(
+                    f"{self.path} already holds a run. Give another --out, or --resume to finish it."
+                )
+            taken = [name for name in _OURS if (self.path / name).exists()]
+            if taken and not self.holds_a_run:
+                raise BadInput(f"{self.path} already has a {taken[0]}. Give another --out.")
+            yield
+        finally:
+            lock.release()
+
+    def clear(self) -> None:
+        """Take back what a run wrote before it turned out that it could not start."""
+        for name in _OURS:
+            files.remove_tree(self.path / name)
+            (self.path / name).unlink(missing_ok=True)
+
+    def write_run(self, run: Run) -> None:
+        files.write(self.path / "run.json", msgspec.json.format(msgspec.json.encode(run)) + b"\n")
+
+    def write_results(self, results: Iterable[Result]) -> None:
+        encoder = msgspec.json.Encoder()
+        with files.replacing(self.path / "results.jsonl") as stream:
+            stream.writelines(encoder.encode(result) + b"\n" for result in results)
+
+    def read_run(self) -> Run:
+        path = self.path / "run.json"
+        if not self.holds_a_run:
+            raise BadInput(
+                f"{self.path} is not a run's folder: it has no run.json. Check the path."
+            )
+        text = files.read_text(path, 256)
+        try:
+            if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
+                raise BadInput(f"{path} has format {found}, which needs a newer gfxgate. Upgrade.")
+            return msgspec.json.decode(text, type=Run)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise BadInput(f"{path} is damaged ({error}). Fetch or run it again.") from None
+
+    def load(self) -> tuple[Run, list[Result]]:
+        """The run and its results; from the journal if it was killed before it wrote them."""
+        run = self.read_run()
+        if run.finished:
+            return run, self._read_results(run)
+        ledger = Ledger(run, journal.read(self.journal))
+        results = list(ledger.results())
+        unfinished = Stop("unfinished", "the run was killed, or is still going")
+        return concluded(
+            msgspec.structs.replace(ledger.summed_up(), stop=unfinished), results
+        ), results
+
+    def _read_results(self, run: Run) -> list[Result]:
+        path = self.path / "results.jsonl"
+        try:
+            results = msgspec.json.Decoder(Result).decode_lines(files.read_text(path, 4096))
+        except msgspec.DecodeError as error:
+            raise BadInput(f"{path} is damaged ({error}). Fetch or run it again.") from None
+        if concluded(run, results).counts != run.counts:
+            raise BadInput(f"{path} does not add up to the counts in run.json. Fetch it again.")
+        return results
+
+    def take_in_flight(self) -> list[Key]:
+        """What was running when the last supervisor died."""
+        keys = []
+        for marker in sorted(self.in_flight.glob("*")):
+            name, variant, *_ = [*marker.read_text("utf-8", "replace").split("\n"), ""]
+            keys += [(name, variant)] if name else []
+            marker.unlink()
+        return keys
+
+
+def find(paths: Iterable[str]) -> list[RunFolder]:
+    """The run folders at or below `paths`, with those that have lost their run.json."""
+    found: dict[Path, RunFolder] = {}
+    for path in paths:
+        if not Path(path).is_dir():
+            raise BadInput(
+                f"{path} is not a folder. Give run folders, or a folder that holds some."
+            )
+        for folder, subfolders, names in os.walk(path):
+            subfolders.sort()
+            if {"run.json", "results.jsonl", "journal.jsonl"} & set(names):
+                found.setdefault(Path(folder).resolve(), RunFolder(Path(folder)))
+                subfolders.clear()
+    return list(found.values())

@@ -1,0 +1,114 @@
+"""A test's attempts, and the one outcome that they add up to. results.jsonl stores these."""
+
+from collections.abc import Sequence
+
+from gfxgate.options import Options
+from gfxgate.records import Action, Key, Record, Rule, Word, label
+
+
+class Outcome(Word):
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    FLAKY = "flaky"
+    SKIPPED = "skipped"
+    DESELECTED = "deselected"
+    XFAILED = "xfailed"
+    XPASSED = "xpassed"
+    NOT_RUN = "not-run"
+
+
+FAILURES = (Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT)
+NOT_EXECUTED = (Outcome.SKIPPED, Outcome.DESELECTED, Outcome.NOT_RUN)
+
+
+class Attempt(Record, frozen=True, omit_defaults=True, gc=False):
+    outcome: Outcome
+    seconds: float = 0
+    worker: str = ""
+    """Its log is logs/<worker>.log."""
+    position: int = 0
+    """How many tests that process had run before."""
+    message: str = ""
+    detail: str = ""
+    """The traceback, or the stacks of a crash or a hang."""
+    output: str = ""
+    poisoned: bool = False
+    """The device was dead afterwards, as seen from inside the process."""
+    suspect: bool = False
+    """It was in flight when a GPU or the whole machine died."""
+
+
+class RuleNote(Record, frozen=True, gc=False):
+    source: str
+    action: Action
+    reason: str
+    issue: str = ""
+
+    @classmethod
+    def of(cls, rule: Rule) -> "RuleNote":
+        return cls(rule.source, rule.action, rule.reason, rule.issue)
+
+
+class Result(Record, frozen=True, gc=False):
+    """One line of results.jsonl: a test, or a file that failed or was not collected."""
+
+    id: str
+    variant: str
+    outcome: Outcome
+    seconds: float = 0
+    attempts: tuple[Attempt, ...] = ()
+    message: str = ""
+    rule: RuleNote | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.id, self.variant
+
+    @property
+    def label(self) -> str:
+        return label(self.id, self.variant)
+
+    @property
+    def file(self) -> str:
+        return self.id.partition("::")[0]
+
+    @property
+    def is_file(self) -> bool:
+        return "::" not in self.id
+
+    @property
+    def suspect(self) -> bool:
+        return any(attempt.suspect for attempt in self.attempts)
+
+    @property
+    def crashed_then_passed(self) -> bool:
+        return self.outcome is Outcome.FLAKY and any(
+            attempt.outcome is Outcome.CRASHED for attempt in self.attempts
+        )
+
+
+def action_of(rule: Rule | None, options: Options) -> Action | None:
+    """What a rule does in this run. Under --debug the point is to see the test as it is."""
+    if rule is None or options.debug:
+        return None
+    return "skip" if options.known_failures == "skip" else rule.action
+
+
+def judge(attempts: Sequence[Attempt], action: Action | None) -> Outcome:
+    if not attempts:
+        return Outcome.DESELECTED if action == "skip" else Outcome.NOT_RUN
+    first = attempts[0].outcome
+    if action == "xfail" and first in (Outcome.FAILED, Outcome.PASSED):
+        return Outcome.XFAILED if first is Outcome.FAILED else Outcome.XPASSED
+    if action == "flaky" and first is Outcome.FAILED:
+        return Outcome.FLAKY
+    if first in FAILURES and any(attempt.outcome is Outcome.PASSED for attempt in attempts):
+        return Outcome.FLAKY
+    return first
+
+
+def judge_file(attempts: Sequence[Attempt]) -> Attempt:
+    """The attempt that speaks for a file. No later one erases a failure."""
+    return next((one for one in attempts if one.outcome in FAILURES), attempts[0])

@@ -1,0 +1,1 @@
+"""Known failures as data: loading, matching and looking after them."""

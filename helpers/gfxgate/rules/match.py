@@ -1,0 +1,125 @@
+"""Which rules name which tests. A name matches whole, and only `*` is a wildcard."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gfxgate.records import Rule
+
+_PRECEDENCE = {"skip": 0, "flaky": 1, "xfail": 2}
+
+
+def wildcard(pattern: str, text: str) -> bool:
+    if "*" not in pattern:
+        return pattern == text
+    first, *middle, last = pattern.split("*")
+    at, end = len(first), len(text) - len(last)
+    if at > end or not text.startswith(first) or not text.endswith(last):
+        return False
+    for piece in middle:
+        if (at := text.find(piece, at, end)) < 0:
+            return False
+        at += len(piece)
+    return True
+
+
+def split_class(name: str) -> tuple[str, str]:
+    """`Class::test[a::b]` as its class, which may be empty, and its test."""
+    cut = name.partition("[")[0].rfind("::")
+    return ("", name) if cut < 0 else (name[:cut], name[cut + 2 :])
+
+
+def hides_file(rule: Rule) -> bool:
+    return "*" in rule.tests
+
+
+class Hit(NamedTuple):
+    place: int
+    """The rule's place in the list."""
+    name: str
+
+
+class _Entry(NamedTuple):
+    owner: str
+    test: str
+    hit: Hit
+
+
+class _Names:
+    """The names of the rules that share a `file`, arranged so that an id meets few of them.
+
+    Test names are words joined by `_`. A pattern is filed under the start of one of its words,
+    the one that the fewest other patterns have, and is tried only on names that have it too.
+    """
+
+    def __init__(self, entries: Sequence[_Entry]) -> None:
+        self._exact: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._filed: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._unfiled: list[_Entry] = []
+        self._by_word: dict[str, list[_Entry]] = {}
+        self._by_class: dict[str, list[_Entry]] = {}
+        use = Counter(start for entry in entries for start in _word_starts(entry.test))
+        for entry in entries:
+            if "*" not in entry.test:
+                self._exact[entry.test].append(entry)
+            elif starts := _word_starts(entry.test):
+                self._filed[min(starts, key=lambda start: (use[start], -len(start)))].append(entry)
+            else:
+                self._unfiled.append(entry)
+        self._lengths = sorted(set(map(len, self._filed)))
+
+    def hits(self, owner: str, test: str) -> list[Hit]:
+        candidates = [*self._exact.get(test, ()), *(self._of_class(owner) if self._unfiled else ())]
+        if self._filed:
+            for word in test.split("_"):
+                filed = self._by_word.get(word)
+                candidates += self._of_word(word) if filed is None else filed
+        return [
+            entry.hit
+            for entry in candidates
+            if wildcard(entry.test, test) and (not entry.owner or wildcard(entry.owner, owner))
+        ]
+
+    def _of_word(self, word: str) -> list[_Entry]:
+        starts = [word[:length] for length in self._lengths if length <= len(word)]
+        self._by_word[word] = [entry for start in starts for entry in self._filed.get(start, ())]
+        return self._by_word[word]
+
+    def _of_class(self, owner: str) -> list[_Entry]:
+        if owner not in self._by_class:
+            self._by_class[owner] = [e for e in self._unfiled if wildcard(e.owner or "*", owner)]
+        return self._by_class[owner]
+
+
+def _word_starts(pattern: str) -> list[str]:
+    """Texts that must each begin a word of any name that the pattern matches."""
+    return [start for word in pattern.split("_") if (start := word.partition("*")[0])]
+
+
+class Matcher:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+        entries: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._places: defaultdict[str, list[int]] = defaultdict(list)
+        for place, rule in enumerate(rules):
+            self._places[rule.file].append(place)
+            entries[rule.file] += (_Entry(*split_class(n), Hit(place, n)) for n in rule.tests)
+        self._names = {pattern: _Names(own) for pattern, own in entries.items()}
+
+    def about(self, file: str) -> list[int]:
+        """The places of the rules whose `file` takes in this one."""
+        return [place for key in self._patterns_of(file) for place in self._places[key]]
+
+    def match(self, file: str, ids: Iterable[str]) -> Iterator[tuple[str, set[Hit]]]:
+        """Those of a file's ids that rules name, each with all that name it."""
+        tables = [self._names[key] for key in self._patterns_of(file)]
+        for test in ids if tables else ():
+            owner, name = split_class(test[len(file) + 2 :])
+            if hits := {hit for table in tables for hit in table.hits(owner, name)}:
+                yield test, hits
+
+    def winner(self, places: Iterable[int]) -> int:
+        return min(places, key=lambda place: (_PRECEDENCE[self.rules[place].action], place))
+
+    def _patterns_of(self, file: str) -> list[str]:
+        return [pattern for pattern in self._names if wildcard(pattern, file)]

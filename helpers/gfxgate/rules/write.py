@@ -1,0 +1,108 @@
+"""Writing and changing rule files, leaving what people wrote in them as it is."""
+
+import codecs
+import difflib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from gfxgate import files
+from gfxgate.errors import BadInput
+from gfxgate.records import Rule
+from gfxgate.rules import layout
+from gfxgate.rules.conditions import CONDITIONS
+from gfxgate.text import printable
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    before: str
+    after: str
+
+    def diff(self) -> str:
+        name = self.path.as_posix()
+        old, new = self.before.splitlines(), self.after.splitlines()
+        return "\n".join(
+            difflib.unified_diff(old, new, name if old else "/dev/null", name, lineterm="")
+        )
+
+    def save(self) -> None:
+        """Keeps the file's BOM and line endings."""
+        old = files.read_bytes(self.path, 16) if self.path.exists() else b""
+        text = self.after.replace("\n", "\r\n") if "\r\n" in files.decode(old) else self.after
+        wide = old.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = "utf-16" if wide else "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
+        files.write(self.path.resolve(), text.encode(encoding))
+
+
+def render(rule: Rule) -> str:
+    table = tomlkit.table()
+    table["file"] = rule.file
+    table["tests"] = tomlkit.item(list(rule.tests)).multiline(len(rule.tests) > 1)
+    table["reason"] = printable(rule.reason)
+    if rule.issue:
+        table["issue"] = rule.issue
+    table["action"] = rule.action
+    for name in CONDITIONS:
+        if values := getattr(rule, name):
+            table[name] = values[0] if len(values) == 1 else list(values)
+    return "[[rule]]\n" + table.as_string()
+
+
+def commented_out(rule: Rule, why: str) -> str:
+    return "".join(f"# {line}\n" for line in f"{why}\n{render(rule)}".splitlines())
+
+
+def appending(folder: Path, texts: Iterable[tuple[str, str]]) -> list[Change]:
+    """Add each (test file, text) to that test file's rule file, unless it is there already."""
+    if folder.is_file():
+        raise BadInput(f"{folder} is a file. Give the folder that holds the rule files.")
+    changes: dict[Path, Change] = {}
+    for file, text in texts:
+        path = folder / _name_for(file)
+        if path not in changes:
+            before = files.read_text(path) if path.exists() else ""
+            changes[path] = Change(path, before, before)
+        so_far = changes[path].after
+        if not any(f"\n{text}{end}" in f"\n{so_far}\0" for end in "\n\0"):
+            after = f"{so_far.rstrip()}\n\n{text}" if so_far.strip() else text
+            changes[path] = Change(path, changes[path].before, after)
+    return [change for change in changes.values() if change.after != change.before]
+
+
+def _name_for(file: str) -> str:
+    stem = file.removesuffix(".py").replace("*", "any_file")
+    return "".join(c if c.isalnum() or c in "_-" else "." for c in stem).strip(".") + ".toml"
+
+
+def removing(path: Path, names: Mapping[int, Collection[str]]) -> Change:
+    """Take names out of the rules that begin on the given lines. An emptied rule goes too."""
+    before = files.read_text(path)
+    lines = before.split("\n")
+    for block in reversed(layout.blocks(before)[1:]):
+        if block.line not in names:
+            continue
+        start, end = block.line - 1, block.last_line
+        document: Any = tomlkit.parse("\n".join(lines[start:end]))
+        tests = document["rule"][0]["tests"]
+        listed = [tests] if isinstance(tests, str) else list(tests)
+        doomed = [n for n, name in enumerate(listed) if name.strip() in names[block.line]]
+        if len(doomed) < len(listed):
+            for place in reversed(doomed):
+                del tests[place]
+            lines[start:end] = document.as_string().split("\n")
+            continue
+        if (
+            end + 1 < len(lines)
+            and not lines[end].strip()
+            and (not start or not lines[start - 1].strip())
+        ):
+            end += 1
+        elif start and not lines[start - 1].strip() and not "".join(lines[end:]).strip():
+            start -= 1
+        del lines[start:end]
+    return Change(path, before, "\n".join(lines))

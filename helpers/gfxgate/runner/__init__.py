@@ -1,0 +1,1 @@
+"""Plans a run and supervises the processes that carry it out."""

@@ -1,0 +1,116 @@
+"""Putting workers on jobs: who gets a seat, and who is started ahead of their turn."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from gfxgate.records import Gpu, Task
+from gfxgate.runner import variables
+from gfxgate.runner.backlog import Job
+from gfxgate.runner.pool import Pool, Seat
+from gfxgate.runner.worker import Inbox, Kill, Phase, Site, Worker
+
+_MEMORY_TO_SPARE = 4 << 30
+_MOST_AHEAD = 8
+
+
+class Crew:
+    def __init__(self, site: Site, pool: Pool, inbox: Inbox) -> None:
+        self.workers: list[Worker] = []
+        self.starts_ahead = site.options.speedups
+        self._site = site
+        self._pool = pool
+        self._inbox = inbox
+        earlier = [log.stem.rpartition("-")[2] for log in site.folder.logs.glob("*.log")]
+        self._started = max(map(int, filter(str.isdigit, earlier)), default=0)
+
+    def staff(self, jobs: list[Job], *, may_split: bool) -> None:
+        """Fill the free seats in the order of `jobs`, then get the next processes ready."""
+        for job in jobs:
+            while self._pool.has_room and (self._unseated(job) or job.wants_worker):
+                if not self._seat_on(job):
+                    break
+        if may_split and self._pool.has_room:
+            needy = [job for job in jobs if job.wants_help and self._all_testing(job)]
+            if needy:
+                self._seat_on(max(needy, key=lambda job: len(job.pending or ())))
+        if self.starts_ahead:
+            self._start_ahead(jobs)
+
+    def feed(self, worker: Worker) -> None:
+        """Answer a worker that asks for tests, as soon as it has a seat or there are none."""
+        job = worker.job
+        assert job
+        if job.pending and worker.hungry and not worker.seat:
+            worker.enter(Phase.WAITING)
+            return
+        tests = job.handful(self._pool.size) if worker.hungry else []
+        if job.one_each or not tests:
+            worker.sate()
+        worker.hand(tests)
+
+    def recall(self, workers: Iterable[Worker], why: Kill = Kill.RECALLED) -> None:
+        for worker in workers:
+            worker.kill(why)
+
+    def _unseated(self, job: Job) -> Worker | None:
+        early = (w for w in self.workers if w.job is job and w.hungry and not (w.seat or w.killed))
+        return next(early, None)
+
+    def _all_testing(self, job: Job) -> bool:
+        return all(w.phase is Phase.TESTING for w in self.workers if w.job is job)
+
+    def _seat_on(self, job: Job) -> bool:
+        seat = self._pool.take(job.room, distributed=job.task.distributed)
+        if not seat:
+            return False
+        worker = self._unseated(job) or self._open(job, seat)
+        worker.seat = seat
+        if worker.phase is Phase.WAITING:
+            self.feed(worker)
+        return True
+
+    def _open(self, job: Job, seat: Seat | None) -> Worker:
+        gpus = seat.gpus if seat else ()
+        spare = self._spare_for(gpus)
+        worker = (
+            spare if spare and self._site.may_preload(job.task) else self._start(gpus, job.task)
+        )
+        worker.open(job)
+        return worker
+
+    def _spare_for(self, gpus: tuple[Gpu, ...]) -> Worker | None:
+        spares = (w for w in self.workers if w.phase is Phase.SPARE and not w.killed)
+        return next((spare for spare in spares if spare.gpus == gpus), None)
+
+    def _start_ahead(self, jobs: list[Job]) -> None:
+        """On the CPU, idle cores collect the next files. Test files open a GPU as they are
+        imported, so there a spare imports only torch."""
+        if self._pool.on_cpu:
+            ahead = sum(not worker.seat for worker in self.workers)
+            if ahead < min(variables.cores() - self._pool.size, _MOST_AHEAD):
+                upcoming = next((job for job in jobs if job.wants_worker), None)
+                if upcoming and _memory_to_spare():
+                    self._open(upcoming, None)
+        elif any(job.wants_worker for job in jobs):
+            for gpus in {w.gpus for w in self.workers if w.phase is Phase.TESTING and not w.killed}:
+                if not self._spare_for(gpus) and _memory_to_spare():
+                    self._start(gpus, None)
+
+    def _start(self, gpus: tuple[Gpu, ...], task: Task | None) -> Worker:
+        self._started += 1
+        name = f"{self._site.options.shard}-{self._started:04}"
+        self.workers.append(Worker(self._site, name, self._inbox, gpus, task))
+        return self.workers[-1]
+
+
+def _memory_to_spare() -> bool:
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # A container's limit, where it has one.
+        limit, used = (
+            int(Path("/sys/fs/cgroup", f"memory.{n}").read_text()) for n in ("max", "current")
+        )
+        free = min(free, limit - used)
+    return free > _MEMORY_TO_SPARE

@@ -1,0 +1,79 @@
+"""What a worker and its supervisor say to each other, as lines of JSON.
+
+The supervisor sends one Order, then a list of ids in answer to each Need; an empty list means
+that there is no more. inside/gfxgate_plugin.py is the other party.
+"""
+
+import msgspec
+
+from gfxgate.results.outcomes import Outcome
+
+
+class Order(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    variant: str
+    path: str
+    arguments: list[str]
+    discovered: bool
+    isolated: bool
+    gpu: bool
+    speedups: bool
+    lean: bool
+    """Load no pytest plugin that the suite does not need."""
+    timeout: float
+    startup_timeout: float
+    exit_grace: float
+    in_flight: str
+    durable: bool
+    start_mark: str
+    failure_mark: str
+
+
+class _Message(msgspec.Struct, frozen=True, tag_field="event", tag=str.lower):
+    pass
+
+
+class Collected(_Message, frozen=True):
+    ids: list[str]
+    others: list[str]
+    """What -k or -m left out."""
+    serial: list[str]
+    speedups: list[str]
+
+
+class Unusable(_Message, frozen=True):
+    """The file skipped itself, or raised at import."""
+
+    outcome: Outcome
+    message: str
+    detail: str = ""
+
+
+class Need(_Message, frozen=True):
+    pass
+
+
+class Start(_Message, frozen=True):
+    id: str
+
+
+class Result(_Message, frozen=True):
+    outcome: Outcome
+    seconds: float
+    poisoned: bool
+    message: str = ""
+    detail: str = ""
+    output: str = ""
+
+
+class Done(_Message, frozen=True):
+    pass
+
+
+Message = Collected | Unusable | Need | Start | Result | Done
+
+
+class Exited(msgspec.Struct, frozen=True):
+    """Not said by the worker but of it, after all else."""
+
+    code: int

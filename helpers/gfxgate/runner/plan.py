@@ -1,0 +1,61 @@
+"""The plan: every task of the run, its weight, and the shards that it falls to."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gfxgate.options import Options
+from gfxgate.records import Key, Plan, Rule, Task, digest
+from gfxgate.results.durations import Durations
+from gfxgate.results.outcomes import action_of
+from gfxgate.rules.match import Matcher, hides_file
+from gfxgate.runner import shards
+from gfxgate.runner.suites import Selector
+
+STARTUP_SECONDS = 5.0
+_SECONDS_PER_LINE = 0.02
+
+
+def make(
+    selector: Selector, rules: Sequence[Rule], durations: Durations, hints: Mapping[str, float]
+) -> Plan:
+    options = selector.options
+    matcher = Matcher(rules)
+    tasks, left_out = selector.select()
+    if options.debug:
+        tasks = [task for task in tasks if matcher.about(task.file)]
+    totals: dict[Key, float] = {}
+    for variant, seconds in durations.items():
+        for test in sorted(seconds):
+            key = test.partition("::")[0], variant
+            totals[key] = totals.get(key, 0) + seconds[test]
+
+    def weight(task: Task) -> float:
+        if hiding_rule(task, matcher, options) is not None:
+            return 0
+        if task.key in totals:
+            return round(STARTUP_SECONDS + totals[task.key], 3)
+        return STARTUP_SECONDS + (hints.get(task.file) or _guess(selector.tests / task.file))
+
+    tasks = shards.assign(
+        [replace(task, weight=weight(task)) for task in tasks], options.num_shards
+    )
+    meaning = [options.keyword, options.exclude, options.debug, options.known_failures]
+    unplaced = [replace(rule, source="") for rule in rules]
+    return Plan(tuple(tasks), left_out, digest([tasks, meaning, unplaced, durations]))
+
+
+def hiding_rule(task: Task, matcher: Matcher, options: Options) -> int | None:
+    """The place of the rule, if any, that keeps a whole file from being imported."""
+    places = [
+        place
+        for place in matcher.about(task.file)
+        if hides_file(rule := matcher.rules[place]) and action_of(rule, options) == "skip"
+    ]
+    return matcher.winner(places) if places else None
+
+
+def _guess(path: Path) -> float:
+    # Lines rather than bytes, so that a checkout with CRLF gives the same plan.
+    return round(path.read_bytes().count(b"\n") * _SECONDS_PER_LINE, 3)

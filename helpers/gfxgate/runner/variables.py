@@ -1,0 +1,105 @@
+"""The environment that tests run in. Each child is handed its own; ours is never changed."""
+
+import os
+import re
+import site
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+from gfxgate import console
+from gfxgate.options import Options, redact_variable
+from gfxgate.provision import visibility
+from gfxgate.records import Task
+from gfxgate.runner.suites import INDUCTOR
+from gfxgate.text import redact
+
+_LISTS = ("SLOW_TESTS_FILE", "DISABLED_TESTS_FILE")
+# Each of these would change which tests run, or what they check, without the run saying so.
+_DROPPED = frozenset(
+    """
+    CI PYTEST_ADDOPTS PYTEST_PLUGINS PYTEST_CURRENT_TEST PYTEST_DISABLE_PLUGIN_AUTOLOAD
+    PYTHONHOME PYTHONPATH PYTHONOPTIMIZE PYTHONSAFEPATH PYTHONINSPECT EXPECTTEST_ACCEPT
+    PYTORCH_TEST_WITH_ROCM PYTORCH_TEST_WITH_INDUCTOR PYTORCH_TEST_RERUN_DISABLED_TESTS
+    PYTORCH_TESTING_DEVICE_ONLY_FOR PYTORCH_TESTING_DEVICE_EXCEPT_FOR
+""".split()
+).union(_LISTS, visibility.VARIABLES)
+STEERING = re.compile(r"(PYTORCH|TORCH[A-Z]*|HSA|HIP[A-Z]*|ROC[A-Z]*|MIOPEN|AMD|[NR]CCL|OMP)_\w+")
+"""Variables that steer torch or ROCm, and so belong in the record of a run."""
+
+
+def inherited(python: Path, *, keep_path: bool) -> dict[str, str]:
+    """Our environment as it may be passed on to `python`."""
+    environ = {name: value for name, value in os.environ.items() if name not in _DROPPED}
+    for name in filter(os.environ.get, _LISTS):
+        flag = name.removesuffix("_FILE").replace("_", "-").lower()
+        console.warn(f"{name} is ignored; ask for that list with --{flag}")
+    # A test may print its environment, and an index's address may hold a password.
+    environ |= {n: redact(v) for n, v in environ.items() if re.match("(UV|PIP)_.*(INDEX|LINKS)", n)}
+    environ["PATH"] = os.pathsep.join([str(python.parent), environ.get("PATH", "")])
+    environ["VIRTUAL_ENV"] = str(python.parents[1])
+    if keep_path:
+        ours = {Path(folder) for folder in site.getsitepackages()}
+        entries = [
+            Path(entry).absolute()
+            for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+            if entry
+        ]
+        environ["PYTHONPATH"] = os.pathsep.join(
+            str(entry) for entry in entries if entry not in ours
+        )
+    return environ
+
+
+def of_family(kind: str) -> dict[str, str]:
+    chosen = {"PYTORCH_TESTING_DEVICE_ONLY_FOR": "cpu" if kind == "cpu" else "cuda"}
+    return chosen | ({"PYTORCH_TEST_WITH_ROCM": "1"} if kind == "rocm" else {})
+
+
+def of_threads(workers: int) -> dict[str, str]:
+    """Fair shares of the cores, unless the user has chosen."""
+    chosen = {"OPENBLAS_NUM_THREADS": "1"}
+    if workers > 1:
+        chosen["OMP_NUM_THREADS"] = str(max(1, cores() // workers))
+    return {name: os.environ.get(name, value) for name, value in chosen.items()}
+
+
+def of_options(options: Options) -> dict[str, str]:
+    return {name: value for name, _, value in (pair.partition("=") for pair in options.env)}
+
+
+def of_scratch(scratch: Path) -> dict[str, str]:
+    """Private folders. A killed worker leaves locks in its compile caches, so none is shared."""
+    return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "tmp")) | {
+        "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
+        "TRITON_CACHE_DIR": str(scratch / "triton"),
+        "TORCH_EXTENSIONS_DIR": str(scratch / "extensions"),
+    }
+
+
+def of_task(task: Task, scratch: Path, gpus: int) -> dict[str, str]:
+    if task.variant == INDUCTOR:
+        return {"PYTORCH_TEST_WITH_INDUCTOR": "1"}
+    chosen = {"MASTER_PORT": str(_free_port())} if task.distributed else {}
+    if task.variant:
+        for name in ("barrier", "test_dir"):
+            (scratch / "dist" / name).mkdir(parents=True)
+        chosen["BACKEND"] = task.variant
+        chosen["WORLD_SIZE"] = "1" if task.variant == "test" else str(gpus or 3)
+        chosen["TEMP_DIR"] = str(scratch / "dist")
+    return chosen
+
+
+def for_the_record(environ: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
+    steering = {name: value for name, value in environ.items() if STEERING.fullmatch(name)}
+    return dict(redact_variable(*pair) for pair in sorted({**steering, **ours}.items()))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

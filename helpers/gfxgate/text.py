@@ -1,0 +1,84 @@
+"""Wording and cleaning of text that people will read."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Iterable
+
+_USER_INFO = re.compile(r"(?<=://)[^\s\"<>]*@")
+_SECRET_PARAMETER = re.compile(r"(?i)([?&][\w-]*(?:token|key|sig|secret|pass|cred)[\w-]*=)[^\s&]+")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\ufffe\uffff]")
+REDACTED = "***"
+
+
+def redact(text: str) -> str:
+    """Take the credentials out of every URL in `text`."""
+    return _SECRET_PARAMETER.sub(rf"\1{REDACTED}", _USER_INFO.sub(f"{REDACTED}@", text))
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal or break XML."""
+    if text.isprintable():
+        return text
+    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], plain)
+
+
+def first_line(text: str, limit: int = 200) -> str:
+    line = printable(text.strip().partition("\n")[0])
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def last_lines(text: str, count: int = 15) -> str:
+    return "\n".join(text.strip().splitlines()[-count:])
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the head and the tail of a long text."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-limit // 2 :]}"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest of `choices`, or nothing if none is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+def unknown(what: str, word: str, choices: Iterable[str]) -> str:
+    names = list(choices)
+    return f"unknown {what} {word!r}.{nearest(word, names)} Choose from: {', '.join(names)}."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few of `names`, and how many more there are."""
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def shell_command(words: Iterable[str], os: str) -> str:
+    """Quote `words` for a POSIX shell, or for PowerShell when `os` is Windows."""
+    if os != "windows":
+        return shlex.join(words)
+    # PowerShell also ends a string at the typographic single quotes.
+    return " ".join(
+        word
+        if re.fullmatch(r"[A-Za-z][\w./:+-]*|--?[a-z][a-z-]*", word, re.ASCII)
+        else "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
+        for word in words
+    )

@@ -1,0 +1,74 @@
+# /// script
+# requires-python = ">=3.10"
+# dependencies = [
+#     "filelock>=4,<5",
+#     "jinja2>=3.1.6,<4",
+#     "msgspec>=0.20,<1",
+#     "nox>=2026.8.10",
+#     "packaging>=25",
+#     "psutil>=7,<8",
+#     "pypi-simple>=1.8,<2",
+#     "requests>=2.32,<3",
+#     "rich>=14,<16",
+#     "tomli>=2.2,<3",
+#     "tomlkit>=0.13.3,<1",
+#     "uv>=0.10,<1",
+# ]
+# ///
+"""nox -s "torch-2.10(gfx110X)" tests a wheel. The other sessions look after gfxgate itself."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import nox
+
+sys.path.insert(0, str(Path(__file__).parent / "helpers"))
+
+from gfxgate import sessions
+
+nox.needs_version = ">=2026.8.10"
+nox.options.default_venv_backend = "uv"
+sessions.register()
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    project = nox.project.load_toml("pyproject.toml")
+    session.install("-e", ".", *nox.project.dependency_groups(project, *groups))
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """Run gfxgate's own tests. Arguments after -- go to pytest."""
+    install(session, "tests")
+    session.run("pytest", *(session.posargs or ["-n", "4"]))
+
+
+@nox.session(default=False)
+def lint(session: nox.Session) -> None:
+    """Check the code, the shipped rules and the workflows."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("mypy", "--platform=win32")
+    session.run("gfxgate", "skips", "lint")
+    session.run("zizmor", "--offline", "--quiet", ".github/workflows")
+    if actionlint := shutil.which("actionlint"):
+        session.run(actionlint, external=True)
+    else:
+        session.warn("actionlint is not on PATH, so only zizmor has read the workflows")
+
+
+@nox.session(default=False)
+def wine(session: nox.Session) -> None:
+    """Run the supervisor's tests on Windows Python under Wine; see docs/development.md."""
+    install(session)
+    session.run("python", "tests/wine.py", session.create_tmp(), *session.posargs)
+
+
+@nox.session(default=False)
+def benchmark(session: nox.Session) -> None:
+    """Time gfxgate against its peers; see docs/performance.md. Try -- --help."""
+    install(session)
+    session.run("python", "-m", "benchmarks", *session.posargs)
