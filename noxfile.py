@@ -42,6 +42,12 @@ def tests(session: nox.Session) -> None:
     """Run gfxgate's own tests. Arguments after -- go to pytest."""
     install(session, "tests")
     session.run("pytest", *(session.posargs or ["-n", "4"]))
+    if not session.posargs:
+        # Workers must also get on with the pytest that PyTorch pins.
+        old = Path(session.cache_dir, "pytest-7.3.2").absolute()
+        session.install("--target", str(old), "pytest==7.3.2", "pytest-subtests==0.13.1")
+        inside = ["tests/test_worker.py", "tests/test_faults.py"]
+        session.run("pytest", "-n", "4", *inside, env={"WORKER_PYTEST": str(old)})
 
 
 @nox.session(default=False)
@@ -64,11 +70,11 @@ def lint(session: nox.Session) -> None:
 def wine(session: nox.Session) -> None:
     """Run the supervisor's tests on Windows Python under Wine; see docs/development.md."""
     install(session)
-    session.run("python", "tests/wine.py", session.create_tmp(), *session.posargs)
+    session.run("python", "tests/wine.py", session.cache_dir / "wine", *session.posargs)
 
 
 @nox.session(default=False)
 def benchmark(session: nox.Session) -> None:
     """Time gfxgate against its peers; see docs/performance.md. Try -- --help."""
-    install(session)
+    install(session, "tests")
     session.run("python", "-m", "benchmarks", *session.posargs)

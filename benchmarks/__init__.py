@@ -1,0 +1,1 @@
+"""gfxgate's benchmarks. docs/performance.md has the method and the figures."""

@@ -44,7 +44,8 @@ def clip(text: str, limit: int) -> str:
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest of `choices`, or nothing if none is close."""
     by_lower = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    close = difflib.get_close_matches(word.lower(), by_lower, n=5)
+    close.sort(key=lambda choice: not choice.startswith(word.lower()))  # gfx110 is no gfx1150.
     return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
 
 

@@ -40,7 +40,8 @@ def write_merged(out: Path, survey: Survey, baseline: Survey | None) -> Story:
         folder = RunFolder(out if single else out / "cells" / name)
         _gather_logs(merged, folder)
         write_run(folder, run, merged.results, own)
-        durations.save(out / "durations" / f"{name}.json", durations.of(merged.results))
+        if seconds := durations.of(merged.results):
+            durations.save(out / "durations" / f"{name}.json", seconds)
         whole.absorb(own, "" if single else f"cells/{name}/")
     if not single:
         junit.join(out / "junit.xml", sorted(out.glob("cells/*/junit.xml")))

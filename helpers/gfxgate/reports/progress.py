@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 _PLAIN_EVERY, _LIVE_EVERY = 30.0, 0.25
-_MOST_FAILURES_SHOWN = 100
+_MOST_LINES = 100
+"""Failures and retries that are told as they happen; the reports have the rest."""
 
 
 class Progress:
@@ -25,7 +26,7 @@ class Progress:
         self._ledger = ledger
         self._began = self._shown = time.monotonic()
         self._head_start = self._fraction()
-        self._failures = 0
+        self._lines = 0
         self._live: Live | None = None
 
     def __enter__(self) -> "Progress":
@@ -44,12 +45,14 @@ class Progress:
     def on_event(self, event: Event) -> None:
         if isinstance(event, Fault):
             console.step("fault", event.message)
-        elif isinstance(event, Attempted) and event.attempt.outcome in FAILURES:
-            unexpected = self._ledger.outcome((event.id, event.variant)) in FAILURES
-            self._failures += unexpected
-            if unexpected and self._failures <= _MOST_FAILURES_SHOWN:
-                what = f"{label(event.id, event.variant)}: {first_line(event.attempt.message)}"
-                console.step(event.attempt.outcome, what)
+        elif isinstance(event, Attempted) and self._lines < _MOST_LINES:
+            key, attempt = (event.id, event.variant), event.attempt
+            if len(self._ledger.attempts[key]) > 1 and "::" in event.id:
+                self._lines += 1
+                console.step("retry", f"{label(*key)}: {attempt.outcome}")
+            elif attempt.outcome in FAILURES and self._ledger.outcome(key) in FAILURES:
+                self._lines += 1
+                console.step(attempt.outcome, f"{label(*key)}: {first_line(attempt.message)}")
 
     def on_tick(self, activities: Iterable[tuple[str, float]]) -> None:
         now = time.monotonic()

@@ -130,7 +130,10 @@ class Backlog:
             room = self._room_for(task)
             if room is Room.SHARED and test in self._ledger.collected[task.key].serial:
                 room = Room.GPU
-            self.jobs.insert(0, Job(task, room, deque([test]), one_each=True, retry=True))
+            after_retries = sum(job.retry for job in self.jobs)
+            self.jobs.insert(
+                after_retries, Job(task, room, deque([test]), one_each=True, retry=True)
+            )
 
     def give_back(self, job: Job, tests: Iterable[str]) -> None:
         if job.pending is not None:

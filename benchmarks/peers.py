@@ -1,0 +1,182 @@
+"""gfxgate against a script that calls pytest.main, against pytest-xdist, and against run_test.py."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from gfxgate import catalog
+from gfxgate.provision.venv import interpreter_in
+from gfxgate.results.compare import Side
+from gfxgate.text import some
+
+Case = Callable[[Namespace, Path], Iterator[str]]
+Contender = Callable[[Path], list[str]]
+"""Gives the command that leaves its results in a folder."""
+
+SHORT_SLICE = "test_non_contig_index or test_reference_numerics_small"
+ONE_TEST = "test_torch.py::TestTorch::test_dir"
+ONE_KEYWORD = "test_RNG_after_pickle"
+OPINFO_FILE = """\
+import faulthandler
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_utils import TestCase, run_tests
+
+class TestSmall(TestCase):
+{tests}
+if __name__ == "__main__":
+    run_tests()
+"""
+
+
+class Arena:
+    """A warm copy of the checkout, since the peers write into theirs."""
+
+    def __init__(self, arguments: Namespace, scratch: Path) -> None:
+        self.repeat: int = arguments.repeat
+        self.scratch = scratch
+        self.venv: Path = arguments.venv.absolute()
+        self.python = str(interpreter_in(self.venv))
+        self.tree = shutil.copytree(
+            arguments.pytorch_dir,
+            scratch / "pytorch",
+            ignore=shutil.ignore_patterns(".git", "torch", "torchgen", "third_party"),
+        )
+        self.env = {name: value for name, value in os.environ.items() if name != "CI"} | {
+            "PATH": os.pathsep.join([str(Path(self.python).parent), os.environ["PATH"]]),
+            "PYTHONPATH": str(self.tree / "test"),
+            "PYTORCH_TESTING_DEVICE_ONLY_FOR": "cpu",
+            "CUDA_VISIBLE_DEVICES": "-1",
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "GFXGATE_HOME": str(scratch / "home"),
+        }
+        self.core = [f"test/{name}" for name in catalog.load().suite("core").files]
+        self.time([self.python, "-m", "compileall", "-q", *self.core, "test/autograd"])
+        (scratch / "call_pytest.py").write_text(
+            "import sys, pytest\nsys.exit(pytest.main(sys.argv[1:]))\n"
+        )
+
+    def gfxgate(self, *words: str) -> Contender:
+        common = ["--venv", str(self.venv), "--family", "cpu", "--pytorch-dir", str(self.tree)]
+        return lambda out: [
+            sys.executable,
+            "-m",
+            "gfxgate",
+            "run",
+            *common,
+            "--out",
+            str(out),
+            *words,
+        ]
+
+    def pytest_main(self, *words: str) -> Contender:
+        script = str(self.scratch / "call_pytest.py")
+        return lambda out: [self.python, script, "-q", f"--junitxml={out / 'junit.xml'}", *words]
+
+    def run_test(self, *names: str) -> Contender:
+        command = [self.python, "test/run_test.py", "--keep-going", "--include", *names]
+        return lambda out: [*command, "--save-xml", str(out)]
+
+    def plant(self, name: str, count: int, crashing: Sequence[int] = ()) -> str:
+        tests = "".join(
+            f"    def test_{n:02}(self): {'faulthandler._read_null()' if n in crashing else 'self.assertTrue(op_db)'}\n"
+            for n in range(count)
+        )
+        (self.tree / "test" / f"{name}.py").write_text(OPINFO_FILE.format(tests=tests))
+        return name
+
+    def time(self, command: list[str]) -> float:
+        began = time.perf_counter()
+        subprocess.run(command, cwd=self.tree, env=self.env, capture_output=True, check=False)
+        return time.perf_counter() - began
+
+    def race(self, ours: Contender, theirs: Contender, rounds: int = 0) -> Iterator[str]:
+        """Run the two in turn, and compare their medians and their outcomes."""
+        rounds = rounds or self.repeat
+        times = [
+            [
+                self.time(one(self.scratch / f"{side}{round_}"))
+                for side, one in (("ours", ours), ("theirs", theirs))
+            ]
+            for round_ in range(rounds)
+        ]
+        own, peer = (statistics.median(column) for column in zip(*times, strict=True))
+        yield f"gfxgate {own:.1f} s, peer {peer:.1f} s, ratio {own / peer:.2f} (median of {rounds})"
+        for agreement in dict.fromkeys(map(self._agreement, range(rounds))):
+            yield agreement
+
+    def _agreement(self, round_: int) -> str:
+        ours, theirs = (
+            Side.read(str(self.scratch / f"{side}{round_}")).results for side in ("ours", "theirs")
+        )
+        differing = [
+            key[0] for key in theirs if key not in ours or ours[key].outcome != theirs[key].outcome
+        ]
+        return (
+            f"{len(theirs) - len(differing):,} outcomes agree, {len(differing)} differ"
+            f"{f' ({some(differing)})' if differing else ''}, and the peer has none for {len(ours.keys() - theirs.keys())}"
+        )
+
+    def device_check(self) -> str:
+        gfxgate = [sys.executable, "-m", "gfxgate"]
+        doctor = [*gfxgate, "doctor", "--venv", str(self.venv), "--family", "cpu"]
+        rounds = [
+            self.time(doctor) - self.time([*gfxgate, "--version"]) for _ in range(self.repeat)
+        ]
+        return f"of gfxgate's time, the device check is {statistics.median(rounds):.1f} s"
+
+
+def short(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    arena = Arena(arguments, scratch)
+    chosen = ("test/test_unary_ufuncs.py", "-k", SHORT_SLICE)
+    return arena.race(arena.gfxgate(*chosen), arena.pytest_main(*chosen))
+
+
+def short_xdist(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    arena = Arena(arguments, scratch)
+    chosen = ("test/test_unary_ufuncs.py", "-k", SHORT_SLICE)
+    return arena.race(
+        arena.gfxgate(*chosen, "--workers", "2"), arena.pytest_main(*chosen, "-n", "2")
+    )
+
+
+def core(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    arena = Arena(arguments, scratch)
+    return arena.race(arena.gfxgate("--workers", "2"), arena.pytest_main(*arena.core), rounds=1)
+
+
+def small_files(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    arena = Arena(arguments, scratch)
+    names = [arena.plant(f"test_small_{n:02}", 5) for n in range(20)]
+    return arena.race(arena.gfxgate(*names), arena.run_test(*names))
+
+
+def segfaults(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    arena = Arena(arguments, scratch)
+    name = arena.plant("test_segfaults", 30, crashing=(5, 15, 25))
+    return arena.race(arena.gfxgate(name), arena.run_test(name))
+
+
+def one_id(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    arena = Arena(arguments, scratch)
+    yield from arena.race(arena.gfxgate(ONE_TEST), arena.pytest_main(f"test/{ONE_TEST}"))
+    yield arena.device_check()
+
+
+def one_keyword(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    arena = Arena(arguments, scratch)
+    return arena.race(
+        arena.gfxgate("-k", ONE_KEYWORD), arena.pytest_main(*arena.core, "-k", ONE_KEYWORD)
+    )
+
+
+CASES: dict[str, Case] = {
+    case.__name__.replace("_", "-"): case
+    for case in (short, short_xdist, core, small_files, segfaults, one_id, one_keyword)
+}

@@ -1,0 +1,204 @@
+"""gfxgate's own costs, on inputs of the size that its largest users have."""
+
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.peers import Case
+from gfxgate import catalog
+from gfxgate.options import Options
+from gfxgate.records import Cell, Collection, Plan, Rule, Run, Task, Wheel
+from gfxgate.results import durations
+from gfxgate.results.folder import RunFolder
+from gfxgate.results.outcomes import Attempt, Outcome, Result
+from gfxgate.results.verdict import concluded
+from gfxgate.rules import load, write
+from gfxgate.rules.match import Matcher
+from gfxgate.runner import plan
+from gfxgate.runner import shards as sharding
+
+RESULTS = 500_000
+NEEDS = {"supervisor": ["venv"], "shards": ["durations"]}
+# Runs a command in this process, and prints what this process alone has cost.
+METER = """
+import contextlib, io, resource, sys
+from gfxgate.cli import main
+with contextlib.redirect_stdout(io.StringIO()):
+    code = main(sys.argv[1:])
+used = resource.getrusage(resource.RUSAGE_SELF)
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]
+print(code, used.ru_utime + used.ru_stime, int(peak) / 1024)
+"""
+
+
+def metered(scratch: Path, *words: object) -> tuple[float, float, float]:
+    """Seconds on the wall, seconds of CPU, and megabytes."""
+    began = time.perf_counter()
+    command = [sys.executable, "-c", METER, *map(str, words)]
+    done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=True)
+    code, cpu, megabytes = map(float, done.stdout.split())
+    assert code in (0, 1), done.stderr
+    return time.perf_counter() - began, cpu, megabytes
+
+
+def name_of(number: int) -> str:
+    return f"test_reference_numerics_op{number // 20}_cuda_dtype{number % 20}"
+
+
+def supervisor(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    (scratch / "test").mkdir()
+    for number in range(100):
+        tests = "".join(f"def {name_of(n)}(): pass\n" for n in range(RESULTS // 100))
+        (scratch / "test" / f"test_{number}.py").write_text(tests)
+    options = ["--venv", arguments.venv.absolute(), "--family", "cpu", "--pytorch-dir", scratch]
+    _, cpu, megabytes = metered(
+        scratch, "run", *options, "--suite", "default", "--workers", 2, "--out", "out"
+    )
+    passed = RunFolder(scratch / "out").read_run().counts["passed"]
+    yield f"{passed:,} tests, {1000 * cpu / passed:.3f} ms of CPU each, {megabytes:.0f} MB, reports included"
+
+
+def rules(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    """A third are whole names, a third prefixes in a class, a third substrings for any file."""
+    chance, per_file = random.Random(0), RESULTS // 10
+    made = []
+    for number in range(5000):
+        name, file = name_of(chance.randrange(per_file)), f"test_{number % 10}.py"
+        forms = (file, name), (file, f"Test*::{name[:-8]}*"), ("*", f"*{name}*")
+        made.append(Rule(forms[number % 3][0], (forms[number % 3][1],), "reason"))
+    (scratch / "rules.toml").write_text("\n".join(map(write.render, made)))
+    files = {
+        f"test_{f}.py": [f"test_{f}.py::TestOps::{name_of(n)}" for n in range(per_file)]
+        for f in range(10)
+    }
+    began = time.perf_counter()
+    matcher = Matcher(
+        load.load(catalog.load(), [str(scratch / "rules.toml")], shipped=False).checked().rules
+    )
+    matched = sum(1 for file, ids in files.items() for _ in matcher.match(file, ids))
+    yield f"5,000 rules loaded and matched against {RESULTS:,} ids in {time.perf_counter() - began:.1f} s ({matched:,} hits)"
+
+
+def _write_night(folder: Path, results: int) -> None:
+    """Cells of 50,000 results in two shards; 1% fail, for 300 causes."""
+    for cell in range(results // 50_000):
+        for shard in (1, 2):
+            own = []
+            for number in range(shard - 1, 50_000, 2):
+                bad = number % 200 < 2
+                message = (
+                    f"AssertionError: kernel_{number // 100 % 300} is off by {number}"
+                    if bad
+                    else ""
+                )
+                outcome = (
+                    Outcome.FAILED
+                    if bad
+                    else Outcome.SKIPPED
+                    if number % 7 == 0
+                    else Outcome.PASSED
+                )
+                attempt = Attempt(
+                    outcome, 0.01, f"{shard}-0001", number, message, "a frame\n" * 200 * bad
+                )
+                test = f"test_{number // 1000}.py::TestOps::{name_of(number)}"
+                own.append(Result(test, "", outcome, 0.01, (attempt,), message))
+            files = [f"test_{number}.py" for number in range(50)]
+            run = Run(
+                cell=Cell("2.10", f"gfx{cell}", "linux", "3.12", "core"),
+                options=Options(shard=shard, num_shards=2),
+                wheel=Wheel("2.10.0"),
+                plan=Plan(tuple(Task(file, shares=(0.5, 0.5)) for file in files)),
+                collections=tuple(Collection(file, "", 1000, "") for file in files),
+                finished="yes",
+            )
+            out = RunFolder(folder / f"{cell}-{shard}")
+            out.write_results(own)
+            out.write_run(concluded(run, own))
+
+
+def report(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    for results in (RESULTS, 10 * RESULTS):
+        night, out = scratch / f"night{results}", scratch / f"report{results}"
+        _write_night(night, results)
+        merging, gating = (
+            metered(scratch, "report", night, "--out", out),
+            metered(scratch, "gate", night),
+        )
+        peak = max(merging[2], gating[2])
+        yield f"{results:,} results: report {merging[0]:.1f} s, gate {gating[0]:.1f} s, {peak:.0f} MB"
+        if browser := shutil.which("chromium"):
+            page = out / "report.html"
+            yield f"  its page has {page.stat().st_size / 1e6:.1f} MB and opens in {_opening_time(browser, page):.2f} s"
+
+
+def _opening_time(browser: str, page: Path) -> float:
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=browser).new_page(offline=True)
+        began = time.perf_counter()
+        tab.goto(page.as_uri())
+        tab.evaluate("new Promise(requestAnimationFrame)")
+        return time.perf_counter() - began
+
+
+def shards(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    """Plan from a run's durations, and add up what each shard would then have cost."""
+    seconds = durations.of(RunFolder(arguments.durations).load()[1])[""]
+    by_file: dict[str, list[str]] = {}
+    for test in seconds:
+        by_file.setdefault(test.partition("::")[0], []).append(test)
+    tasks = [
+        Task(file, weight=plan.STARTUP_SECONDS + sum(map(seconds.__getitem__, ids)))
+        for file, ids in by_file.items()
+    ]
+    loads: Counter[int] = Counter()
+    for task in sharding.assign(tasks, 6):
+        for shard in (number for number, share in enumerate(task.shares, 1) if share):
+            own = sharding.part(by_file[task.file], task.shares, shard, seconds)
+            loads[shard] += round(
+                1000 * (plan.STARTUP_SECONDS + sum(seconds[test] for test in own))
+            )
+    yield f"the slowest of 6 is {max(loads.values()) / statistics.mean(loads.values()) - 1:.1%} over the mean"
+
+
+def warm_nox(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    """From `nox -s` to the first worker's scratch folder. The first round installs torch."""
+    noxfile = Path(__file__).parents[1] / "noxfile.py"
+    command = [sys.executable, "-m", "nox", "-f", str(noxfile), "-s", "torch-2.10(cpu)", "--"]
+    command += ["--suite", "smoke", "--include", "test_smoke_basics"]
+    times = []
+    for _ in range(arguments.repeat + 1):
+        began, at = time.perf_counter(), {}
+        env = os.environ | {"TMPDIR": str(scratch)}
+        with subprocess.Popen(
+            command,
+            cwd=scratch,
+            env=env,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process:
+            for line in process.stderr or ():
+                at[line.partition(" ")[0]] = time.perf_counter()
+                if line.startswith("plan"):
+                    break
+            while process.poll() is None and not any(scratch.glob("gfxgate-*/1-0001")):
+                time.sleep(0.005)
+            times.append(time.perf_counter() - began - (at["device"] - at["venv"]))
+            process.communicate()
+    yield f"{statistics.median(times[1:]):.2f} s before the first worker, the device check aside"
+
+
+CASES: dict[str, Case] = {
+    case.__name__.replace("_", "-"): case for case in (warm_nox, supervisor, rules, report, shards)
+}

@@ -1,0 +1,151 @@
+"""Several GPUs, poisoned processes, and GPUs that fall sick."""
+
+import itertools
+
+import pytest
+
+from lab import passing
+
+TORCH = """
+import torch
+def compute(): torch.ones(2, device="cuda")
+def busy(name, seconds):
+    began = time.time()
+    time.sleep(seconds)
+    (DESK / f"{name}.span").write_text(f"{os.environ['HIP_VISIBLE_DEVICES']} {began} {time.time()}")
+"""
+QUICK_PROBES = ("--device-timeout", "6")
+
+
+def spans(lab):
+    return {path.stem: path.read_text().split() for path in lab.path.glob("*.span")}
+
+
+def overlap(a, b):
+    return float(a[1]) < float(b[2]) and float(b[1]) < float(a[2])
+
+
+def test_a_poisoned_process_costs_one_test(lab):
+    lab.tests(
+        TORCH
+        + "def test_poisons(): torch.poison(); compute()\ndef test_next(): compute()\ndef test_last(): compute()"
+    )
+    ran = lab.run_on_gpu().exits(1)
+    assert ran.outcomes == {"test_poisons": "failed", "test_next": "passed", "test_last": "passed"}
+    assert ran.results["test_poisons"]["attempts"][0]["poisoned"]
+
+
+def test_an_expected_failure_can_poison_too(lab):
+    lab.tests(
+        TORCH
+        + "@pytest.mark.xfail\ndef test_poisons(): torch.poison(); compute()\ndef test_next(): compute()"
+    )
+    assert lab.run_on_gpu().exits(0).outcomes == {"test_poisons": "xfailed", "test_next": "passed"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["torch.sicken(); os.abort()", "torch.sicken(); compute()", "torch.sicken('hang'); compute()"],
+)
+def test_the_last_gpu_falling_sick_blocks_the_run_and_blames_no_test(lab, body):
+    lab.tests(f"{TORCH}{passing('before')}def test_killer(): {body}\n{passing('after')}")
+    lab.tests(passing("never"), "test_b.py")
+    ran = lab.run_on_gpu("--timeout", "2", *QUICK_PROBES).exits(
+        3, "the suspect is test_a.py::test_killer"
+    )
+    assert ran.outcomes == {"test_before": "passed"} | dict.fromkeys(
+        ["test_killer", "test_after", "test_b.py"], "not-run"
+    )
+    assert ran.results["test_killer"]["attempts"][0]["suspect"]
+    assert ran.record["verdict"] == "blocked"
+
+
+def test_a_sick_gpus_work_moves_but_its_suspect_does_not(lab):
+    lab.gpus("gfx1100", "gfx1100")
+    lab.tests(
+        TORCH
+        + "def test_killer(): tell('killer'); torch.sicken(); os.abort()\ndef test_1(): compute()\ndef test_2(): compute()"
+    )
+    ran = lab.run_on_gpu(*QUICK_PROBES).exits(4, "was retired")
+    assert ran.outcomes == {"test_killer": "not-run", "test_1": "passed", "test_2": "passed"}
+    assert len(lab.lines("killer")) == 1
+
+
+def test_a_gpu_that_recovers_is_kept_and_the_test_is_blamed(lab):
+    lab.tests(TORCH + "def test_dies(): torch.sicken(); os.abort()\ndef test_after(): compute()")
+    heal_at_second_probe = """
+        import sys
+        if sys.argv[1:] == ["cuda"] and (_machine / "probed").exists(): (_machine / "sick-0").unlink()
+        if sys.argv[1:] == ["cuda"]: (_machine / "probed").touch()
+    """
+    lab.write("machine/import.py", heal_at_second_probe)
+    ran = lab.run_on_gpu("--retries", "0", *QUICK_PROBES).exits(1)
+    assert ran.outcomes == {"test_dies": "crashed", "test_after": "passed"}
+
+
+def test_a_gpu_that_vanishes_between_files_is_not_green(lab):
+    lab.tests("def test_last_good(): (DESK / 'machine/gpus.json').write_text('[]')")
+    lab.tests("import torch\n" + passing("plain_class_still_there"), "test_b.py")
+    ran = lab.run_on_gpu(*QUICK_PROBES).exits(3)
+    assert ran.outcomes == {"test_last_good": "passed", "test_b.py": "not-run"}
+
+
+def test_a_big_file_is_split_among_gpus_that_each_see_only_themselves(lab):
+    lab.gpus("gfx1100", "gfx1100", "gfx1100")
+    lab.tests(TORCH + "@pytest.mark.parametrize('n', range(40))\ndef test_x(n): busy(n, 0.4)")
+    ran = lab.run_on_gpu(env={"HIP_VISIBLE_DEVICES": "2,1"}).exits(0)
+    assert len(ran.outcomes) == 40
+    assert {gpu for gpu, *_ in spans(lab).values()} == {"1", "2"}
+    for a, b in itertools.combinations(spans(lab).values(), 2):
+        assert a[0] != b[0] or not overlap(a, b)
+
+
+def test_a_serial_test_has_its_gpu_to_itself(lab):
+    lab.tests(
+        TORCH
+        + "@pytest.mark.serial\ndef test_serial(): busy('serial', 1)\ndef test_a(): busy('a', 4)"
+    )
+    lab.tests(TORCH + "def test_b(): busy('b', 6)", "test_b.py")
+    lab.run_on_gpu("--workers", "2").exits(0)
+    seen = spans(lab)
+    assert overlap(seen["a"], seen["b"])
+    assert not overlap(seen["serial"], seen["a"])
+    assert not overlap(seen["serial"], seen["b"])
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--workers", "1"], "0"),
+        (["--device-query", "unique"], "0"),
+        (["--gpu-policy", "all"], "0,1"),
+    ],
+)
+def test_fewer_workers_than_gpus(lab, words, expected):
+    lab.gpus("gfx1100", "gfx1100")
+    for name in "ab":
+        lab.tests(f"{TORCH}def test_{name}(): busy('{name}', 0.5)", f"test_{name}.py")
+    lab.run_on_gpu(*words).exits(0)
+    a, b = spans(lab).values()
+    assert (a[0], b[0], overlap(a, b)) == (expected, expected, False)
+
+
+def test_on_a_gpu_a_spare_imports_torch_early_but_never_the_file(lab):
+    lab.tests("def test_a(): time.sleep(2); tell('log', 'a ends')")
+    lab.write(
+        "pytorch/test/test_b.py",
+        """
+        from sys import modules
+        early = "torch" in modules
+        import torch, os
+        print(f"b {early}", file=open(os.environ["DESK"] + "/log", "a"), flush=True)
+        def test_b(): pass
+        """,
+    )
+    lab.tests(
+        "os.environ['X'] = '1'\ntell('log', f'c {\"torch\" in sys.modules}')\nimport torch\n"
+        + passing("c"),
+        "test_c.py",
+    )
+    lab.run_on_gpu().exits(0)
+    assert lab.lines("log") == ["a ends", "b True", "c False"]
