@@ -98,7 +98,7 @@ def test_junit_from_pytest_and_from_us_reads_as_the_run_does(lab):
 
 def test_junit_from_pytorchs_ci_with_reruns(lab):
     names = ("test_retried", "test_new_process", "test_broken", "test_expected")
-    record(lab.path / "ours", [result(f"nn/test_a.py::TestA::{name}") for name in names])
+    record(lab.path / "ours", [result(f"nn/test_a.py::TestA::{name}", variant="inductor") for name in names])
     lab.write("reports/nn.test_a/1.xml", PYTORCH_XML.encode("utf-8-sig"))
     assert shifts(lab.gfxgate("compare", "ours", "reports", "--json").exits(1)) == {
         "newly_failing": ["test_broken"]

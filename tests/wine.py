@@ -26,7 +26,13 @@ def main(folder, arguments):
     }
 
     def run(*command):
-        subprocess.run(list(map(str, command)), env=env, cwd=ROOT, check=True)
+        # Python under Wine takes pipes for its standard streams, but not files.
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(list(map(str, command)), env=env, cwd=ROOT, **pipes) as process:
+            while chunk := process.stdout.read1():
+                os.write(1, chunk)
+        if process.returncode:
+            sys.exit(process.returncode)
 
     if not (python / "python.exe").exists():
         run(
@@ -78,7 +84,4 @@ def main(folder, arguments):
 
 
 if __name__ == "__main__":
-    try:
-        main(Path(sys.argv[1]).absolute(), sys.argv[2:])
-    except subprocess.CalledProcessError as error:
-        sys.exit(error.returncode)
+    main(Path(sys.argv[1]).absolute(), sys.argv[2:])

@@ -81,6 +81,7 @@ def compare_runs(arguments: argparse.Namespace) -> int:
     if not arguments.parity and (arguments.csv or arguments.previous or arguments.categories):
         raise BadInput("--csv, --previous and --categories belong to --parity. Add that.")
     a, b = Side.read(arguments.a), Side.read(arguments.b)
+    a, b = a.aligned_with(b), b.aligned_with(a)
     if arguments.parity:
         return _compare_parity(a, b, arguments)
     found = compare.compare(a, b)

@@ -1,9 +1,12 @@
 """What changed between two sets of results, and between the set-ups that gave them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from gfxgate.errors import BadInput
 from gfxgate.records import Key, Record, Run
@@ -34,6 +37,17 @@ class Side:
         if not xml:
             raise BadInput(f"{name} holds neither a run nor JUnit XML. Check the path.")
         return cls(name, {result.key: result for result in junit_import.read(xml)})
+
+    def aligned_with(self, other: "Side") -> "Side":
+        """JUnit files do not name the variant. Where the other side has only one, take that."""
+        if self.run:
+            return self
+        variants: defaultdict[str, set[str]] = defaultdict(set)
+        for result in other.results.values():
+            variants[result.file].add(result.variant)
+        only = {file: own.pop() for file, own in variants.items() if len(own) == 1}
+        results = (replace(r, variant=r.variant or only.get(r.file, "")) for r in self.results.values())
+        return Side(self.name, {result.key: result for result in results})
 
     def find(self, key: Key) -> Result | None:
         """A test's result; or what its file's says about it; or `not-run` if it was never looked
