@@ -1,4 +1,4 @@
-"""gfxgate against a script that calls pytest.main, against pytest-xdist, and against run_test.py."""
+"""gfxgate against a script that calls pytest.main, pytest-xdist, and run_test.py."""
 
 import os
 import shutil
@@ -84,10 +84,10 @@ class Arena:
         return lambda out: [*command, "--save-xml", str(out)]
 
     def plant(self, name: str, count: int, crashing: Sequence[int] = ()) -> str:
-        tests = "".join(
-            f"    def test_{n:02}(self): {'faulthandler._read_null()' if n in crashing else 'self.assertTrue(op_db)'}\n"
-            for n in range(count)
-        )
+        bodies = [
+            "faulthandler._read_null()" if n in crashing else "assert op_db" for n in range(count)
+        ]
+        tests = "".join(f"    def test_{n:02}(self): {body}\n" for n, body in enumerate(bodies))
         (self.tree / "test" / f"{name}.py").write_text(OPINFO_FILE.format(tests=tests))
         return name
 
@@ -108,8 +108,7 @@ class Arena:
         ]
         own, peer = (statistics.median(column) for column in zip(*times, strict=True))
         yield f"gfxgate {own:.1f} s, peer {peer:.1f} s, ratio {own / peer:.2f} (median of {rounds})"
-        for agreement in dict.fromkeys(map(self._agreement, range(rounds))):
-            yield agreement
+        yield from dict.fromkeys(map(self._agreement, range(rounds)))
 
     def _agreement(self, round_: int) -> str:
         ours, theirs = (
@@ -120,7 +119,8 @@ class Arena:
         ]
         return (
             f"{len(theirs) - len(differing):,} outcomes agree, {len(differing)} differ"
-            f"{f' ({some(differing)})' if differing else ''}, and the peer has none for {len(ours.keys() - theirs.keys())}"
+            f"{f' ({some(differing)})' if differing else ''}, "
+            f"and the peer has none for {len(ours.keys() - theirs.keys())}"
         )
 
     def device_check(self) -> str:

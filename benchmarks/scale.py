@@ -63,7 +63,7 @@ def supervisor(arguments: Namespace, scratch: Path) -> Iterator[str]:
         scratch, "run", *options, "--suite", "default", "--workers", 2, "--out", "out"
     )
     passed = RunFolder(scratch / "out").read_run().counts["passed"]
-    yield f"{passed:,} tests, {1000 * cpu / passed:.3f} ms of CPU each, {megabytes:.0f} MB, reports included"
+    yield f"{passed:,} tests, {1000 * cpu / passed:.3f} ms of CPU each, {megabytes:.0f} MB"
 
 
 def rules(arguments: Namespace, scratch: Path) -> Iterator[str]:
@@ -84,7 +84,8 @@ def rules(arguments: Namespace, scratch: Path) -> Iterator[str]:
         load.load(catalog.load(), [str(scratch / "rules.toml")], shipped=False).checked().rules
     )
     matched = sum(1 for file, ids in files.items() for _ in matcher.match(file, ids))
-    yield f"5,000 rules loaded and matched against {RESULTS:,} ids in {time.perf_counter() - began:.1f} s ({matched:,} hits)"
+    took = time.perf_counter() - began
+    yield f"5,000 rules loaded and matched on {RESULTS:,} ids in {took:.1f} s ({matched:,} hits)"
 
 
 def _write_night(folder: Path, results: int) -> None:
@@ -134,10 +135,11 @@ def report(arguments: Namespace, scratch: Path) -> Iterator[str]:
             metered(scratch, "gate", night),
         )
         peak = max(merging[2], gating[2])
-        yield f"{results:,} results: report {merging[0]:.1f} s, gate {gating[0]:.1f} s, {peak:.0f} MB"
+        yield f"{results:,}: report {merging[0]:.1f} s, gate {gating[0]:.1f} s, {peak:.0f} MB"
         if browser := shutil.which("chromium"):
             page = out / "report.html"
-            yield f"  its page has {page.stat().st_size / 1e6:.1f} MB and opens in {_opening_time(browser, page):.2f} s"
+            size, opening = page.stat().st_size / 1e6, _opening_time(browser, page)
+            yield f"  its page has {size:.1f} MB and opens in {opening:.2f} s"
 
 
 def _opening_time(browser: str, page: Path) -> float:
@@ -168,7 +170,8 @@ def shards(arguments: Namespace, scratch: Path) -> Iterator[str]:
             loads[shard] += round(
                 1000 * (plan.STARTUP_SECONDS + sum(seconds[test] for test in own))
             )
-    yield f"the slowest of 6 is {max(loads.values()) / statistics.mean(loads.values()) - 1:.1%} over the mean"
+    excess = max(loads.values()) / statistics.mean(loads.values()) - 1
+    yield f"the slowest of 6 is {excess:.1%} over the mean"
 
 
 def warm_nox(arguments: Namespace, scratch: Path) -> Iterator[str]:

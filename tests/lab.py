@@ -141,8 +141,8 @@ class Lab:
     def lines(self, name):
         return self.read(name).splitlines() if (self.path / name).exists() else []
 
-    def tests(self, source, name="test_a.py"):
-        self.write(f"pytorch/test/{name}", PRELUDE + textwrap.dedent(source))
+    def tests(self, *parts, name="test_a.py"):
+        self.write(f"pytorch/test/{name}", "\n".join([PRELUDE, *map(textwrap.dedent, parts)]))
 
     def rules(self, *rules, name="rules.toml"):
         """Each is a dict; the file and a reason are filled in."""

@@ -51,8 +51,11 @@ def test_matrix_refusals(lab, words, phrase):
 
 def test_a_whole_night(lab, server):
     lab.tests(
-        MANY
-        + "import torch\ndef test_arch(): assert torch.cuda.get_device_properties(0).gcnArchName != 'gfx942'"
+        MANY,
+        """
+        import torch
+        def test_arch(): assert torch.cuda.get_device_properties(0).gcnArchName != 'gfx942'
+        """,
     )
     targets = {"gfx110X": "gfx1100", "gfx94X": "gfx942", "gfx950": "gfx950", "gfx120X": "gfx1201"}
     server.publish("multi", BUILD, commit=lab.commit(), targets=list(targets.values()))
@@ -109,8 +112,8 @@ def test_a_whole_night(lab, server):
 
 @pytest.fixture
 def shard(lab):
-    lab.tests(MANY + passing("hidden"))
-    lab.tests("raise ImportError", "test_b.py")
+    lab.tests(MANY, passing("hidden"))
+    lab.tests("raise ImportError", name="test_b.py")
     rules = lab.rules({"tests": ["test_hidden", "test_gone"]}, {"file": "test_b.py", "tests": "*"})
     return lambda number, *words, of=2: lab.run(
         *rules, "--shard", number, "--num-shards", of, *words
@@ -155,7 +158,7 @@ def test_shards_that_do_not_fit_are_never_green(lab, shard):
     lab.write("machine/import.py", "__version__ = '2.10.0+rocm7.14.0'")
     lab.gfxgate("gate", first, shard(2).folder).exits(4, "different wheels")
     lab.gpus()
-    lab.tests(MANY.replace("30", "31") + passing("hidden"))
+    lab.tests(MANY.replace("30", "31"), passing("hidden"))
     lab.gfxgate("gate", first, shard(2).folder).exits(4, "collected different tests")
 
 
@@ -218,8 +221,12 @@ def test_the_gate_sees_a_fall_in_tests_and_runs_that_are_not_what_was_expected(l
 
 def test_junit_has_one_case_a_test_and_a_retried_pass_is_no_failure(lab):
     lab.tests(
-        passing("ok", "hidden")
-        + "def test_flaky(): assert not first_time('x')\ndef test_bad(): assert False\ndef test_dies(): os.abort()"
+        passing("ok", "hidden"),
+        """
+        def test_flaky(): assert not first_time('x')
+        def test_bad(): assert False
+        def test_dies(): os.abort()
+        """,
     )
     suite = ElementTree.parse(
         lab.run(*lab.rules({"tests": "test_hidden"})).folder / "junit.xml"

@@ -85,9 +85,14 @@ def test_a_small_rerun_is_not_taken_for_lost_tests(lab):
 
 def test_junit_from_pytest_and_from_us_reads_as_the_run_does(lab):
     lab.tests(
-        passing("ok")
-        + "class TestA:\n    def test_bad(self): assert False\n    @pytest.mark.parametrize('n', ['a.b'])\n    def test_p(self, n): pytest.skip()",
-        "nn/test_a.py",
+        passing("ok"),
+        """
+        class TestA:
+            def test_bad(self): assert False
+            @pytest.mark.parametrize('n', ['a.b'])
+            def test_p(self, n): pytest.skip()
+        """,
+        name="nn/test_a.py",
     )
     ours = lab.run("--include", "nn/test_a").folder
     command = [sys.executable, "-m", "pytest", "test", "--junitxml=../plain.xml"]
@@ -98,7 +103,10 @@ def test_junit_from_pytest_and_from_us_reads_as_the_run_does(lab):
 
 def test_junit_from_pytorchs_ci_with_reruns(lab):
     names = ("test_retried", "test_new_process", "test_broken", "test_expected")
-    record(lab.path / "ours", [result(f"nn/test_a.py::TestA::{name}", variant="inductor") for name in names])
+    record(
+        lab.path / "ours",
+        [result(f"nn/test_a.py::TestA::{name}", variant="inductor") for name in names],
+    )
     lab.write("reports/nn.test_a/1.xml", PYTORCH_XML.encode("utf-8-sig"))
     assert shifts(lab.gfxgate("compare", "ours", "reports", "--json").exits(1)) == {
         "newly_failing": ["test_broken"]

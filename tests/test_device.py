@@ -138,8 +138,10 @@ def test_the_cuda_family_uses_its_own_variable(lab):
     )
     lab.write("machine/import.py", "version.hip, version.cuda = None, '12.8'")
     lab.tests(
-        "def test_env(): assert os.environ['CUDA_VISIBLE_DEVICES'] == '0' and 'PYTORCH_TEST_WITH_ROCM' not in os.environ\n"
-        + passing("b")
+        """
+        def test_env(): assert os.environ['CUDA_VISIBLE_DEVICES'] == '0' and 'PYTORCH_TEST_WITH_ROCM' not in os.environ
+        """,
+        passing("b"),
     )
     record = lab.run("--family", "").exits(0).record
     assert (record["cell"]["family"], record["gpus"][0]["target"]) == ("cuda", "sm_90")

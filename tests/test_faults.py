@@ -13,7 +13,7 @@ SLEEPER = "[sys.executable, '-c', 'import time; time.sleep(600)']"
 
 def between_neighbours(lab, body):
     faulty = f"def test_faulty():\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
-    lab.tests(passing("before") + faulty + passing("after"))
+    lab.tests(passing("before"), faulty, passing("after"))
 
 
 @pytest.mark.parametrize(
@@ -137,8 +137,8 @@ def test_a_process_that_cannot_be_killed_is_given_up(lab):
     ],
 )
 def test_trouble_at_import_is_the_files_alone(lab, source, outcome, message):
-    lab.tests(f"tell('imports')\n{source}\n" + passing("never"))
-    lab.tests(passing("other"), "test_b.py")
+    lab.tests(f"tell('imports')\n{source}\n", passing("never"))
+    lab.tests(passing("other"), name="test_b.py")
     ran = lab.run("--startup-timeout", "8").exits(0 if outcome == "skipped" else 1)
     assert ran.outcomes == {"test_a.py": outcome, "test_other": "passed"}
     assert message in ran.results["test_a.py"]["message"]
@@ -147,16 +147,20 @@ def test_trouble_at_import_is_the_files_alone(lab, source, outcome, message):
 
 def test_a_broken_conftest_fails_its_files_only(lab):
     lab.write("pytorch/test/sub/conftest.py", "import no_such_module")
-    lab.tests(passing("never"), "sub/test_a.py")
-    lab.tests(passing("other"), "test_b.py")
+    lab.tests(passing("never"), name="sub/test_a.py")
+    lab.tests(passing("other"), name="test_b.py")
     ran = lab.run("--include", "sub/test_a", "test_b").exits(1, "no_such_module")
     assert ran.outcomes == {"sub/test_a.py": "failed", "test_other": "passed"}
 
 
 def test_restarts_need_progress(lab):
     lab.tests(
-        "tell('imports')\nif not first_time('import'): os.abort()\ndef test_dies(): os.abort()\n"
-        + passing("left")
+        """
+        tell('imports')
+        if not first_time('import'): os.abort()
+        def test_dies(): os.abort()
+        """,
+        passing("left"),
     )
     ran = lab.run("--retries", "0").exits(1)
     assert ran.outcomes == {"test_dies": "crashed", "test_left": "not-run", "test_a.py": "crashed"}
@@ -208,7 +212,10 @@ def test_retries(lab):
 
 
 def test_only_so_many_tests_are_retried(lab):
-    lab.tests("@pytest.mark.parametrize('n', range(4))\ndef test_bad(n): assert False")
+    lab.tests("""
+        @pytest.mark.parametrize('n', range(4))
+        def test_bad(n): assert False
+        """)
     ran = lab.run("--max-retried", "2")
     assert [len(result["attempts"]) for result in ran.results.values()] == [2, 2, 1, 1]
 

@@ -27,8 +27,12 @@ def overlap(a, b):
 
 def test_a_poisoned_process_costs_one_test(lab):
     lab.tests(
-        TORCH
-        + "def test_poisons(): torch.poison(); compute()\ndef test_next(): compute()\ndef test_last(): compute()"
+        TORCH,
+        """
+        def test_poisons(): torch.poison(); compute()
+        def test_next(): compute()
+        def test_last(): compute()
+        """,
     )
     ran = lab.run_on_gpu().exits(1)
     assert ran.outcomes == {"test_poisons": "failed", "test_next": "passed", "test_last": "passed"}
@@ -37,8 +41,12 @@ def test_a_poisoned_process_costs_one_test(lab):
 
 def test_an_expected_failure_can_poison_too(lab):
     lab.tests(
-        TORCH
-        + "@pytest.mark.xfail\ndef test_poisons(): torch.poison(); compute()\ndef test_next(): compute()"
+        TORCH,
+        """
+        @pytest.mark.xfail
+        def test_poisons(): torch.poison(); compute()
+        def test_next(): compute()
+        """,
     )
     assert lab.run_on_gpu().exits(0).outcomes == {"test_poisons": "xfailed", "test_next": "passed"}
 
@@ -49,7 +57,7 @@ def test_an_expected_failure_can_poison_too(lab):
 )
 def test_the_last_gpu_falling_sick_blocks_the_run_and_blames_no_test(lab, body):
     lab.tests(f"{TORCH}{passing('before')}def test_killer(): {body}\n{passing('after')}")
-    lab.tests(passing("never"), "test_b.py")
+    lab.tests(passing("never"), name="test_b.py")
     ran = lab.run_on_gpu("--timeout", "2", *QUICK_PROBES).exits(
         3, "the suspect is test_a.py::test_killer"
     )
@@ -63,8 +71,12 @@ def test_the_last_gpu_falling_sick_blocks_the_run_and_blames_no_test(lab, body):
 def test_a_sick_gpus_work_moves_but_its_suspect_does_not(lab):
     lab.gpus("gfx1100", "gfx1100")
     lab.tests(
-        TORCH
-        + "def test_killer(): tell('killer'); torch.sicken(); os.abort()\ndef test_1(): compute()\ndef test_2(): compute()"
+        TORCH,
+        """
+        def test_killer(): tell('killer'); torch.sicken(); os.abort()
+        def test_1(): compute()
+        def test_2(): compute()
+        """,
     )
     ran = lab.run_on_gpu(*QUICK_PROBES).exits(4, "was retired")
     assert ran.outcomes == {"test_killer": "not-run", "test_1": "passed", "test_2": "passed"}
@@ -72,7 +84,13 @@ def test_a_sick_gpus_work_moves_but_its_suspect_does_not(lab):
 
 
 def test_a_gpu_that_recovers_is_kept_and_the_test_is_blamed(lab):
-    lab.tests(TORCH + "def test_dies(): torch.sicken(); os.abort()\ndef test_after(): compute()")
+    lab.tests(
+        TORCH,
+        """
+        def test_dies(): torch.sicken(); os.abort()
+        def test_after(): compute()
+        """,
+    )
     heal_at_second_probe = """
         import sys
         if sys.argv[1:] == ["cuda"] and (_machine / "probed").exists(): (_machine / "sick-0").unlink()
@@ -85,14 +103,20 @@ def test_a_gpu_that_recovers_is_kept_and_the_test_is_blamed(lab):
 
 def test_a_gpu_that_vanishes_between_files_is_not_green(lab):
     lab.tests("def test_last_good(): (DESK / 'machine/gpus.json').write_text('[]')")
-    lab.tests("import torch\n" + passing("plain_class_still_there"), "test_b.py")
+    lab.tests("import torch\n", passing("plain_class_still_there"), name="test_b.py")
     ran = lab.run_on_gpu(*QUICK_PROBES).exits(3)
     assert ran.outcomes == {"test_last_good": "passed", "test_b.py": "not-run"}
 
 
 def test_a_big_file_is_split_among_gpus_that_each_see_only_themselves(lab):
     lab.gpus("gfx1100", "gfx1100", "gfx1100")
-    lab.tests(TORCH + "@pytest.mark.parametrize('n', range(40))\ndef test_x(n): busy(n, 0.4)")
+    lab.tests(
+        TORCH,
+        """
+        @pytest.mark.parametrize('n', range(40))
+        def test_x(n): busy(n, 0.4)
+        """,
+    )
     ran = lab.run_on_gpu(env={"HIP_VISIBLE_DEVICES": "2,1"}).exits(0)
     assert len(ran.outcomes) == 40
     assert {gpu for gpu, *_ in spans(lab).values()} == {"1", "2"}
@@ -102,10 +126,14 @@ def test_a_big_file_is_split_among_gpus_that_each_see_only_themselves(lab):
 
 def test_a_serial_test_has_its_gpu_to_itself(lab):
     lab.tests(
-        TORCH
-        + "@pytest.mark.serial\ndef test_serial(): busy('serial', 1)\ndef test_a(): busy('a', 4)"
+        TORCH,
+        """
+        @pytest.mark.serial
+        def test_serial(): busy('serial', 1)
+        def test_a(): busy('a', 4)
+        """,
     )
-    lab.tests(TORCH + "def test_b(): busy('b', 6)", "test_b.py")
+    lab.tests(TORCH, "def test_b(): busy('b', 6)", name="test_b.py")
     lab.run_on_gpu("--workers", "2").exits(0)
     seen = spans(lab)
     assert overlap(seen["a"], seen["b"])
@@ -124,7 +152,7 @@ def test_a_serial_test_has_its_gpu_to_itself(lab):
 def test_fewer_workers_than_gpus(lab, words, expected):
     lab.gpus("gfx1100", "gfx1100")
     for name in "ab":
-        lab.tests(f"{TORCH}def test_{name}(): busy('{name}', 0.5)", f"test_{name}.py")
+        lab.tests(f"{TORCH}def test_{name}(): busy('{name}', 0.5)", name=f"test_{name}.py")
     lab.run_on_gpu(*words).exits(0)
     a, b = spans(lab).values()
     assert (a[0], b[0], overlap(a, b)) == (expected, expected, False)
@@ -143,9 +171,13 @@ def test_on_a_gpu_a_spare_imports_torch_early_but_never_the_file(lab):
         """,
     )
     lab.tests(
-        "os.environ['X'] = '1'\ntell('log', f'c {\"torch\" in sys.modules}')\nimport torch\n"
-        + passing("c"),
-        "test_c.py",
+        """
+        os.environ['X'] = '1'
+        tell('log', f'c {"torch" in sys.modules}')
+        import torch
+        """,
+        passing("c"),
+        name="test_c.py",
     )
     lab.run_on_gpu().exits(0)
     assert lab.lines("log") == ["a ends", "b True", "c False"]

@@ -26,7 +26,7 @@ def with_planted(lab, planted, effect="assert False", count=16):
 
 
 def test_replay_rebuilds_a_downloaded_run(lab, server):
-    lab.tests("def test_knob(): assert os.environ.get('HSA_XNACK') != '1'\n" + passing("fine"))
+    lab.tests("def test_knob(): assert os.environ.get('HSA_XNACK') != '1'\n", passing("fine"))
     commit = lab.commit()
     server.publish("elsewhere/gfx110X-all", BUILD, commit=commit)
     index = f"{server.url}/elsewhere/gfx110X-all/"
@@ -100,15 +100,16 @@ def test_order_finds_the_smallest_set(lab, planted, effect):
     ],
 )
 def test_order_says_when_order_is_not_the_cause(lab, body, phrase):
-    lab.tests(passing("a", "b") + f"def test_victim(): {body}")
+    lab.tests(passing("a", "b"), f"def test_victim(): {body}")
     lab.gfxgate("order", lab.run("--retries", "0").folder, VICTIM).exits(1, phrase)
 
 
 def test_bisect_finds_the_planted_build_and_resumes(lab, server):
     lab.write("pytorch/version.txt", "2.14.0a0")
-    lab.tests(
-        "import torch\ndef test_victim(): tell('tried', torch.__version__); assert not torch.PLANTED"
-    )
+    lab.tests("""
+        import torch
+        def test_victim(): tell('tried', torch.__version__); assert not torch.PLANTED
+        """)
     days = [date(2026, 7, 10) + timedelta(n) for n in range(36) if n % 6 != 4]
     builds = [
         f"2.14.0a0+rocm{'7.15' if day < date(2026, 7, 29) else '10.0'}.0a{day:%Y%m%d}"
@@ -149,9 +150,10 @@ def test_bisect_checks_both_ends_and_repeats(lab, server):
     builds = [BUILD, BUILD.replace("0501", "0502")]
     for build in builds:
         server.publish("v2/gfx110X-all", build)
-    lab.tests(
-        "import torch\ndef test_victim(): tell(torch.__version__); assert '0501' in torch.__version__ or len((DESK / torch.__version__).read_text()) != 2"
-    )
+    lab.tests("""
+        import torch
+        def test_victim(): tell(torch.__version__); assert '0501' in torch.__version__ or len((DESK / torch.__version__).read_text()) != 2
+        """)
     command = (
         "bisect",
         VICTIM,

@@ -63,7 +63,7 @@ def test_an_installed_gfxgate_works_outside_the_checkout(lab, way):
     uv("pip", "install", "--no-deps", "--no-build-isolation", "--python", venv, source)
     shutil.rmtree(project / "helpers")
 
-    lab.tests(passing("RNN_dropout_state", "other"), "test_nn.py")
+    lab.tests(passing("RNN_dropout_state", "other"), name="test_nn.py")
     command = [
         venv / ("Scripts" if WINDOWS else "bin") / "gfxgate",
         "run",

@@ -1,12 +1,14 @@
 """From an index to a venv, with real uv."""
 
 import json
+import os
 import shutil
+import tempfile
 from datetime import date
 
 import pytest
 
-from lab import PYTHON, passing, wait_until
+from lab import PYTHON, linux_only, passing, wait_until
 from standins.indexes import GFX110X
 from standins.wheels import torch_wheel, wheel
 
@@ -174,7 +176,10 @@ def test_a_venv_is_reused_only_when_finished_and_for_the_same_inputs(lab, server
 
 def test_resume_keeps_the_wheel_when_a_newer_one_is_out(lab, server):
     server.publish(FOLDER, BUILD)
-    lab.tests("def test_stalls():\n    if first_time('stall'): time.sleep(600)")
+    lab.tests("""
+        def test_stalls():
+            if first_time('stall'): time.sleep(600)
+        """)
     process = lab.start("run", *GFX, "--pytorch-dir", lab.tree, "--out", "out")
     wait_until((lab.path / "stall").exists)
     process.kill()
@@ -185,9 +190,11 @@ def test_resume_keeps_the_wheel_when_a_newer_one_is_out(lab, server):
 
 
 def test_two_runs_share_a_venv_and_a_checkout_at_once(lab, server):
-    lab.tests(
-        "def test_meets():\n    tell('here')\n    while len((DESK / 'here').read_text()) < 2: time.sleep(0.05)"
-    )
+    lab.tests("""
+        def test_meets():
+            tell('here')
+            while len((DESK / 'here').read_text()) < 2: time.sleep(0.05)
+        """)
     server.publish(FOLDER, BUILD, commit=lab.commit())
     both = [lab.start("run", *GFX, "--out", out, "--timeout", "60") for out in "ab"]
     said = "".join(lab.finish(process).exits(0).err for process in both)
@@ -231,7 +238,7 @@ def test_files_beyond_core_get_their_packages_and_the_matching_torchvision(lab, 
     for version in ("1.0", "2.0"):
         wheel(server.root / "usual", "dill", version)
     lab.write("pytorch/.ci/docker/requirements-ci.txt", "dill==1.0\n")
-    lab.tests("import torchvision\n" + passing("sees"), "test_vision.py")
+    lab.tests("import torchvision\n", passing("sees"), name="test_vision.py")
     assert not {"dill", "torchvision"} & set(run(lab).exits(0).record["packages"])
     packages = run(lab, "test_vision").exits(0).record["packages"]
     assert (packages["dill"], packages["torchvision"]) == ("1.0", "0.25.0+rocm7.13.0a20260501")
@@ -257,3 +264,17 @@ def test_credentials_reach_no_log_or_report(lab, server):
     ):
         assert "s3cr3t" not in text
     assert json.dumps(runs[0].record).count("***@") >= 2
+
+
+@linux_only
+def test_the_cache_moves_beside_the_venvs_when_uvs_own_is_on_another_disk(lab, server):
+    server.publish(FOLDER, BUILD)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other_disk:
+        if os.stat(other_disk).st_dev == lab.path.stat().st_dev:
+            pytest.skip("needs a second file system")
+        run(lab, "--install-only", env={"UV_CACHE_DIR": other_disk}).exits(0, "uv is copying")
+        shutil.rmtree(lab.path / ".gfxgate")
+        del lab.env["UV_CACHE_DIR"]
+        ran = run(lab, "--install-only", env={"XDG_CACHE_HOME": other_disk}).exits(0)
+    assert "uv is copying" not in ran.err
+    assert (lab.path / ".gfxgate/venvs/.uv-cache").is_dir()

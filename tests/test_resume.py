@@ -95,7 +95,7 @@ def test_resume_refuses_other_options(lab):
 @pytest.mark.parametrize(("where", "deaths"), [("def test_killer(): die()", 2), ("die()", 3)])
 def test_what_kills_the_machine_is_not_run_for_ever(lab, where, deaths):
     lab.tests(f"def die(): tell('deaths'); time.sleep(600)\n{where}")
-    lab.tests(passing("innocent"), "test_b.py")
+    lab.tests(passing("innocent"), name="test_b.py")
     for death in range(1, deaths + 1):
         process = lab.start("run", *lab.options("--out", "out", "--resume"))
         wait_until(lambda: len(lab.lines("deaths")) == death)  # noqa: B023
@@ -129,7 +129,10 @@ def test_a_disk_that_takes_no_more_leaves_a_journal_that_resumes(lab):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    lab.tests("@pytest.mark.parametrize('n', range(500))\ndef test_x(n): pass")
+    lab.tests("""
+        @pytest.mark.parametrize('n', range(500))
+        def test_x(n): pass
+        """)
     lab.run("--out", "out", preexec_fn=limit_files).exits(3, "free space", "--resume")
     assert json.loads(lab.read("out/run.json"))["verdict"] != "passed"
     assert list(resume(lab).exits(0).outcomes.values()) == ["passed"] * 500
@@ -141,7 +144,7 @@ def test_chaos_leaves_every_test_exactly_one_outcome(lab, seed):
     names = [f"test_{file}[{n}]" for file in "abc" for n in range(40)]
     for file in "abc":
         source = f"@pytest.mark.parametrize('n', range(40))\ndef test_{file}(n): tell('pids', os.getpid()); time.sleep(0.05)"
-        lab.tests(source, f"test_{file}.py")
+        lab.tests(source, name=f"test_{file}.py")
     options = lab.options("--out", "out", "--resume", "--workers", "2")
     for _ in range(4):
         process = lab.start("run", *options)
@@ -162,3 +165,18 @@ def test_chaos_leaves_every_test_exactly_one_outcome(lab, seed):
         assert attempts.count("passed") <= 1
         assert result["outcome"] != "not-run" or result["attempts"][0]["suspect"]
     assert {result["outcome"] for result in tests.values()} >= {"passed", "flaky"}
+
+
+@linux_only
+def test_a_signal_does_not_wait_for_a_hung_probe(lab):
+    lab.tests(passing("one"))
+    lab.write(
+        "machine/import.py",
+        "if 'cuda' in __import__('sys').argv: (_machine / 'hung').touch(); time.sleep(999)",
+    )
+    process = lab.start(
+        "run", *lab.options("--family", "gfx110X", "--device-timeout", "999", "--out", "out")
+    )
+    wait_until((lab.machine / "hung").exists)
+    process.terminate()
+    assert lab.finish(process, "out").exits(130).record["verdict"] == "incomplete"

@@ -77,9 +77,16 @@ def test_names_match_whole_and_conditions_must_all_hold(lab):
     }
     plain = [name[5:] for name in cases | misses if name.isidentifier()]
     lab.tests(
-        passing(*plain)
-        + "@pytest.mark.parametrize('n', [1, 11])\ndef test_p(n): pass\n"
-        + "class TestA:\n    def test_same(self): pass\nclass TestB(TestA): pass"
+        passing(*plain),
+        """
+        @pytest.mark.parametrize('n', [1, 11])
+        def test_p(n): pass
+        """,
+        """
+        class TestA:
+            def test_same(self): pass
+        class TestB(TestA): pass
+        """,
     )
     ran = lab.run_on_gpu(
         *lab.rules(*({"tests": name} | rule for name, rule in (cases | misses).items()))
@@ -89,15 +96,15 @@ def test_names_match_whole_and_conditions_must_all_hold(lab):
 
 
 def test_a_rule_for_all_tests_leaves_the_file_unimported(lab):
-    lab.tests("tell('imported')", "sub/test_a.py")
-    lab.tests(passing("other"), "test_b.py")
+    lab.tests("tell('imported')", name="sub/test_a.py")
+    lab.tests(passing("other"), name="test_b.py")
     ran = lab.run(*lab.rules({"file": "s*a.py", "tests": "*"}), "--include", "sub/test_a", "test_b")
     assert ran.exits(0).outcomes == {"sub/test_a.py": "deselected", "test_other": "passed"}
     assert not lab.lines("imported")
 
 
 def test_shipped_rules_are_for_rocm_only_and_k_keeps_them_on(lab):
-    lab.tests(passing("RNN_dropout_state", "RNN_dropout_state_too"), "test_nn.py")
+    lab.tests(passing("RNN_dropout_state", "RNN_dropout_state_too"), name="test_nn.py")
     assert list(lab.run("--family", "gfx110X", "-k", "RNN").outcomes.values()) == [
         "deselected",
         "passed",
@@ -107,7 +114,7 @@ def test_shipped_rules_are_for_rocm_only_and_k_keeps_them_on(lab):
 
 
 def test_debug_runs_only_what_rules_cover_and_isolates_the_dangerous(lab):
-    lab.tests(passing("plain", "skip_1", "skip_2") + "def test_known(): assert False")
+    lab.tests(passing("plain", "skip_1", "skip_2"), "def test_known(): assert False")
     rules = lab.rules({"tests": "test_skip_*"}, {"tests": "test_known", "action": "xfail"})
     ran = lab.run(*rules, "--debug", "--retries", "0").exits(1)
     assert ran.outcomes == {

@@ -71,8 +71,8 @@ def test_the_default_folder_is_new_each_time(lab):
 )
 def test_selection(lab, words, expected):
     lab.tests(MIXED)
-    lab.tests(passing("b"), "test_b.py")
-    lab.tests(passing("c"), "sub/test_c.py")
+    lab.tests(passing("b"), name="test_b.py")
+    lab.tests(passing("c"), name="sub/test_c.py")
     assert list(lab.run(*words).exits(0).outcomes) == expected
 
 
@@ -106,7 +106,7 @@ def test_each_file_has_its_own_process_and_scratch_and_the_checkout_is_untouched
                 Path("litter").write_text("x")
                 tell("seen", f"{{os.getpid()}}|{{os.getcwd()}}|{{tempfile.gettempdir()}}")
         """
-        lab.tests(source, f"test_{name}.py")
+        lab.tests(source, name=f"test_{name}.py")
     before = sorted(lab.tree.rglob("*"))
     lab.run().exits(0)
     first, second = (line.split("|") for line in lab.lines("seen"))
@@ -160,7 +160,7 @@ def test_variables_follow_the_family_and_not_the_caller(lab):
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(lab, words, phrase):
     lab.tests("def test_one(): tell('ran')")
-    lab.tests(passing("b"), "test_b.py")
+    lab.tests(passing("b"), name="test_b.py")
     ran = lab.run(*words).exits(2, phrase)
     assert ran.err.count("error:") == 1
     assert not ran.folder.exists()
@@ -220,7 +220,10 @@ def test_tests_of_another_version_are_refused_unless_allowed(lab):
 def test_a_terminal_gets_a_live_display_with_the_time_left(lab):
     import pty
 
-    lab.tests("@pytest.mark.parametrize('n', range(10))\ndef test_slow(n): time.sleep(0.2)")
+    lab.tests("""
+        @pytest.mark.parametrize('n', range(10))
+        def test_slow(n): time.sleep(0.2)
+        """)
     ours, theirs = pty.openpty()
     process = lab.start(
         "run", *lab.options(), stdout=subprocess.DEVNULL, stderr=theirs, env={"TERM": "xterm"}

@@ -18,15 +18,15 @@ def audit(lab, *words):
 
 def test_the_loop_from_red_to_green_to_no_rule(lab):
     lab.tests(
-        passing("fine")
-        + """
+        passing("fine"),
+        """
 def test_a(): raise ValueError("off by 3 at 0x7f12")
 def test_b(): raise ValueError("off by 41 at 0x7f99")
 def test_dies(): os.abort()
 def test_flaky(): assert not first_time("flaky")
-"""
+""",
     )
-    lab.tests("import nothing_like_it", "test_b.py")
+    lab.tests("import nothing_like_it", name="test_b.py")
     red = lab.run_on_gpu().exits(1)
     lab.gfxgate("skips", "suggest", red.folder).exits(0, '+tests = ["test_dies"]')
     assert not (lab.path / "skips").exists()
@@ -41,12 +41,12 @@ def test_flaky(): assert not first_time("flaky")
     assert rules_in(lab, "mine")[0]["reason"] == "ValueError: off by 3 at 0x7f12"
     lab.run_on_gpu("--skips", "mine").exits(0)
 
-    lab.tests(passing("fine", "a", "dies", "flaky") + "def test_b(): assert False")
+    lab.tests(passing("fine", "a", "dies", "flaky"), "def test_b(): assert False")
     options = ("--family", "gfx110X", "--skips", "mine", "--write")
     audit(lab, *options).exits(0, "2 stale, 2 still needed", "needs --repeat 3")
     assert [rule["tests"] for rule in rules_in(lab, "mine")] == [["test_b"], ["test_flaky"], ["*"]]
     lab.tests(passing("b", "flaky"))
-    lab.tests(passing("now_imports"), "test_b.py")
+    lab.tests(passing("now_imports"), name="test_b.py")
     audit(lab, *options, "--repeat", "3").exits(0, "3 stale")
     assert rules_in(lab, "mine") == []
 
@@ -83,13 +83,17 @@ def test_suggest_finds_the_condition_that_explains_the_cells(lab):
 
 
 def test_suggest_spares_victims_and_only_offers_a_suspect(lab):
-    lab.tests(
-        "import torch\ndef test_leaves_poison(): torch.poison()\ndef test_victim(): torch.ones(1, device='cuda')"
-    )
+    lab.tests("""
+        import torch
+        def test_leaves_poison(): torch.poison()
+        def test_victim(): torch.ones(1, device='cuda')
+        """)
     lab.gfxgate("skips", "suggest", lab.run_on_gpu().exits(0).folder).exits(0, "nothing to suggest")
-    lab.tests(
-        "import torch\ndef test_bad(): assert False\ndef test_killer(): torch.sicken(); os.abort()"
-    )
+    lab.tests("""
+        import torch
+        def test_bad(): assert False
+        def test_killer(): torch.sicken(); os.abort()
+        """)
     blocked = lab.run_on_gpu("--device-timeout", "5")
     lab.gfxgate("skips", "suggest", blocked.folder, "--write", "mine").exits(0, "was blocked")
     assert rules_in(lab, "mine") == []
@@ -97,7 +101,7 @@ def test_suggest_spares_victims_and_only_offers_a_suspect(lab):
 
 
 def test_audit_removes_only_what_every_cell_has_cleared_and_keeps_the_layout(lab):
-    lab.tests(passing("fixed", "wide", "also_fixed") + "def test_hangs(): time.sleep(600)")
+    lab.tests(passing("fixed", "wide", "also_fixed"), "def test_hangs(): time.sleep(600)")
     text = """\
 # Our rules.
 

@@ -37,7 +37,7 @@ FILES = """
 @pytest.fixture
 def tree(lab):
     for name in [*FILES, "jit/test_part", "test_unlisted"]:
-        lab.tests(passing(name.replace("/", "_")), f"{name}.py")
+        lab.tests(passing(name.replace("/", "_")), name=f"{name}.py")
     lab.write("pytorch/test/run_test.py", RUN_TEST)
     lab.write("pytorch/tools/testing/discover_tests.py", f"print({[*FILES, 'doctests']})")
 
@@ -48,8 +48,11 @@ def planned(ran):
 
 def test_the_default_suite_follows_the_checkout(lab, tree):
     lab.tests(
-        "def test_1(): tell('pids', os.getpid())\ndef test_2(): tell('pids', os.getpid())",
-        "test_own_process.py",
+        """
+        def test_1(): tell('pids', os.getpid())
+        def test_2(): tell('pids', os.getpid())
+        """,
+        name="test_own_process.py",
     )
     ran = lab.run("--suite", "default", "--family", "gfx110X").exits(0)
     assert ran.outcomes == {
@@ -101,10 +104,13 @@ def test_a_checkout_changed_beyond_recognition_falls_back_with_a_warning(lab, tr
 
 def test_a_discovered_file_that_is_part_of_another_runs_only_there(lab):
     lab.tests(
-        passing("part")
-        + "if __name__ == '__main__':\n    print('These tests should be run through test_b.py')"
+        passing("part"),
+        """
+        if __name__ == '__main__':
+            print('These tests should be run through test_b.py')
+        """,
     )
-    lab.tests("from test_a import test_part", "test_b.py")
+    lab.tests("from test_a import test_part", name="test_b.py")
     assert lab.run("--suite", "default").outcomes == {"test_a.py": "skipped", "test_part": "passed"}
 
 
@@ -120,7 +126,7 @@ def test_distributed_files_run_once_for_each_backend_with_all_gpus(lab, tree):
             tell("seen", f"{BACKEND} {os.environ['WORLD_SIZE']} {os.environ['HIP_VISIBLE_DEVICES']}")
             assert BACKEND != "nccl"
     """
-    lab.tests(source, "distributed/test_spawn.py")
+    lab.tests(source, name="distributed/test_spawn.py")
     options = ("--suite", "distributed", "--include", "distributed/test_spawn", "--retries", "0")
     ran = lab.run_on_gpu(*options).exits(1)
     assert ran.outcomes == {
@@ -136,8 +142,8 @@ def test_distributed_files_run_once_for_each_backend_with_all_gpus(lab, tree):
 
 def test_inductor_wraps_the_generic_files_only(lab):
     tell = "def test_{}(): tell('seen', (os.environ.get('PYTORCH_TEST_WITH_INDUCTOR'), os.environ['TORCHINDUCTOR_CACHE_DIR']))\n"
-    lab.tests(tell.format("generic") + "def test_known(): assert False", "test_ops.py")
-    lab.tests(tell.format("own"), "inductor/test_own.py")
+    lab.tests(tell.format("generic"), "def test_known(): assert False", name="test_ops.py")
+    lab.tests(tell.format("own"), name="inductor/test_own.py")
     lab.write("gfxgate.toml", "[suites.inductor]\nfiles = ['test_ops', 'inductor/test_own']")
     rules = lab.rules(
         {"file": "test_ops.py", "tests": "test_known", "suite": "inductor", "action": "xfail"}
@@ -155,9 +161,9 @@ def test_inductor_wraps_the_generic_files_only(lab):
 
 
 def test_pytorchs_lists_apply_only_when_asked_for(lab):
-    lab.tests(
-        "def test_x(): tell('seen', [n in os.environ and open(os.environ[n]).read() for n in ('SLOW_TESTS_FILE', 'DISABLED_TESTS_FILE')])"
-    )
+    lab.tests("""
+        def test_x(): tell('seen', [n in os.environ and open(os.environ[n]).read() for n in ('SLOW_TESTS_FILE', 'DISABLED_TESTS_FILE')])
+        """)
     lab.write("pytorch/test/slow_tests.json", "{}")
     path = lab.write("disabled.json", json.dumps({"t (m.C)": [1, "url", ["rocm"]]}))
     lab.run(env={"DISABLED_TESTS_FILE": str(path), "CI": "1"}).exits(0, "--disabled-tests")

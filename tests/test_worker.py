@@ -97,7 +97,7 @@ if __name__ == "__main__":
     run_tests()
     raise OSError("never reached")
 """
-    lab.tests(UTILS + source, "pkg/test_a.py")
+    lab.tests(UTILS, source, name="pkg/test_a.py")
     assert lab.run("--include", "pkg/test_a").exits(0).outcomes == {"test_as_a_script": "passed"}
 
 
@@ -137,8 +137,8 @@ def test_speedups_are_recorded_stand_down_and_can_be_switched_off(lab):
 
 
 def test_deselect_txt_works_under_plain_pytest(lab):
-    lab.tests("def test_add(): assert False\n" + passing("add_out"))
-    lab.tests("os.abort()", "test_b.py")
+    lab.tests("def test_add(): assert False\n", passing("add_out"))
+    lab.tests("os.abort()", name="test_b.py")
     ran = lab.run(*lab.rules({"tests": "test_add"}, {"file": "test_b.py", "tests": "*"})).exits(0)
     saved = lab.write(
         "saved.txt", ran.read("deselect.txt").replace("\n", " \r\n").encode("utf-8-sig")

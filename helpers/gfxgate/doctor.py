@@ -48,13 +48,10 @@ def examine(catalog: Catalog, family: Family | None, venv: Path | None, timeout:
     console.say(f"torch {seen.wheel.version} in {venv}")
     for gpu in device.visible_gpus(seen.torch, seen.prober.visibility):
         kind = "integrated" if gpu.integrated else "discrete"
-        console.say(
-            f"torch sees {gpu}: {kind}, {gpu.memory / 2**30:.0f} GiB, {_family_in_words(catalog, gpu.target)}"
-        )
-    working = machine.with_working_gpus(seen, request, environment).gpus
-    console.say(
-        f"Ready for {seen.family.name}: {', '.join(map(str, working)) or 'the CPU'} computed correctly."
-    )
+        size, its_family = f"{gpu.memory / 2**30:.0f} GiB", _family_in_words(catalog, gpu.target)
+        console.say(f"torch sees {gpu}: {kind}, {size}, {its_family}")
+    working = ", ".join(map(str, machine.with_working_gpus(seen, request, environment).gpus))
+    console.say(f"Ready for {seen.family.name}: {working or 'the CPU'} computed correctly.")
 
 
 def _family_in_words(catalog: Catalog, target: str) -> str:

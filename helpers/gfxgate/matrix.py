@@ -129,7 +129,7 @@ def _check_size(jobs: list[Job]) -> None:
 
 
 def _pinned(catalog: Catalog, jobs: list[Job], index: str) -> list[Job]:
-    """A cell with no wheel stays, unpinned: its job will say `blocked`, and the gate will see it."""
+    """A cell with no wheel stays, unpinned: its job will say `blocked`, for the gate to see."""
     builds: dict[tuple[str, ...], str] = {}
     pinned = []
     for job in jobs:

@@ -31,7 +31,7 @@ def run(request: Request) -> Recording:
 
 
 def install(request: Request) -> None:
-    """Get the venv and the source ready for a later run, which need not be on this machine's GPU."""
+    """Get the venv and the source ready for a later run. It needs no GPU."""
     with ExitStack() as in_use:
         _prepare(request, Draft(request), in_use)
 

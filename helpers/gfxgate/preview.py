@@ -57,9 +57,8 @@ def show(request: Request) -> None:
     what = options.ref or "the commit that built the wheel"
     console.say(f"Would fetch {what} from {' or '.join(source.repositories(channel, options))}.")
     names = [normalize(name) for name in options.include + options.ids or request.suite.files]
-    console.say(
-        f"Would run{':' if names else ' the files that the checkout lists; --pytorch-dir shows them.'}"
-    )
+    unlisted = "Would run the files that the checkout lists; --pytorch-dir shows them."
+    console.say("Would run:" if names else unlisted)
     for name in names:
         if name not in map(normalize, options.exclude):
             console.say(f"  {name}")

@@ -68,7 +68,7 @@ def _run(session: nox.Session, channel: str, family: str) -> int:
 
 
 def _catalog_of_user() -> Catalog:
-    """nox enters the noxfile's folder before loading it, but gfxgate.toml is where the user stood."""
+    """nox has entered the noxfile's folder by now, but gfxgate.toml is where the user stood."""
     frame, here = inspect.currentframe(), Path.cwd()
     while frame and "global_config" not in frame.f_locals:
         frame = frame.f_back

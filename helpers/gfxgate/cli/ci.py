@@ -90,7 +90,8 @@ def print_matrix(arguments: argparse.Namespace) -> int:
         known.index(arguments.index)
     if redact(arguments.index) != arguments.index:
         raise BadInput(
-            "a matrix is public, and this index holds credentials. Name it in gfxgate.toml, or use .netrc."
+            "a matrix is public, and this index holds credentials. "
+            "Name it in gfxgate.toml, or use .netrc."
         )
     filters = matrix.Filters(
         channels=_words(arguments.torch),

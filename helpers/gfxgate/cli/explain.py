@@ -27,7 +27,7 @@ from gfxgate.text import count
 _ORDER_ANSWERS = {
     "fails-alone": "It fails alone too, so order is not the cause.",
     "random": "The failure is random: the same tests in the same order give different outcomes.",
-    "not-reproduced": "It passes after the same tests, so the failure was random, or the machine's.",
+    "not-reproduced": "It passes after the same tests: the failure was random, or the machine's.",
 }
 
 
@@ -162,11 +162,10 @@ def replay_run(arguments: argparse.Namespace) -> int:
             if unmatched
             else ["The set-up matches."]
         )
-        now = {result.key: result.outcome for result in recording.results}
-        _say(
-            f"{one.label}: was {one.outcome}, now {now.get(one.key, 'fine' if one.is_file else 'not-run')}"
-            for one in targets
-        )
+        now = {result.key: str(result.outcome) for result in recording.results}
+        for one in targets:
+            outcome = now.get(one.key, "fine" if one.is_file else "not-run")
+            console.say(f"{one.label}: was {one.outcome}, now {outcome}")
     return code
 
 
@@ -199,13 +198,8 @@ def find_order(arguments: argparse.Namespace) -> int:
             *(f"  {test}" for test in answer.culprits),
         ]
     )
-    extra = ["--in-order", "--retries", "0"]
-    _say(
-        [
-            "To see it:",
-            f"  {shell.rerun(sequences.last, [*answer.culprits, target.id], target.variant, extra)}",
-        ]
-    )
+    ids, extra = [*answer.culprits, target.id], ["--in-order", "--retries", "0"]
+    console.say(f"To see it:\n  {shell.rerun(sequences.last, ids, target.variant, extra)}")
     return 0
 
 

@@ -62,7 +62,8 @@ def wheels(arguments: argparse.Namespace) -> int:
     shown = [build for build in builds if arguments.all or build.fits(python, os)]
     if len(shown) < len(builds):
         console.note(
-            f"passed over {len(builds) - len(shown)} with no wheel for Python {python} on {os}; --all shows them"
+            f"passed over {len(builds) - len(shown)} with no wheel for Python {python} on {os}; "
+            "--all shows them"
         )
     if arguments.json:
         console.say_json(
@@ -103,7 +104,7 @@ def prune(arguments: argparse.Namespace) -> int:
         removed = Venv(path).remove_if_idle()
         busy |= not removed
         console.say(f"removed {path}" if removed else f"kept {path}, which a run is using")
-    for path in [] if busy else old("sources/*") + old("uv-cache"):
+    for path in [] if busy else old("sources/*"):
         files.remove_tree(path)
         console.say(f"removed {path}")
     return 0

@@ -137,9 +137,8 @@ def list_rules(arguments: argparse.Namespace) -> int:
         console.say(f"{len(applying):,} of {count(len(rules), 'rule')} apply.")
         return 0
     for rule in (rule for rule in rules if rule not in applying):
-        console.say(
-            f"{rule.source} names it, but not for this {' and '.join(setup.unmet(rule))} ({describe(rule)})."
-        )
+        unmet = " and ".join(setup.unmet(rule))
+        console.say(f"{rule.source} names it, but not for this {unmet} ({describe(rule)}).")
     winner = applying[Matcher(applying).winner(range(len(applying)))] if applying else None
     console.say(
         f"{winner.source} decides: {winner.action}."

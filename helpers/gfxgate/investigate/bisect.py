@@ -22,6 +22,12 @@ from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Result
 from gfxgate.text import first_line, nearest, some
 
 _FAULTS_OF_THE_BUILD = (NoWheel.kind, NoSource.kind, BrokenWheel.kind)
+_CHANGES = {
+    (True, True): "both torch and ROCm",
+    (True, False): "torch",
+    (False, True): "ROCm",
+    (False, False): "neither torch nor ROCm",
+}
 
 
 @dataclass(frozen=True)
@@ -95,10 +101,12 @@ class Bisection:
     def _end(self, version: str, expected: str) -> Tried:
         tried = self._try(version)
         if tried.state != expected:
-            advice = "If the test is flaky, raise --repeat." if tried.state != "untestable" else ""
-            raise BadInput(
-                f"--{expected} {version} is {tried.state}{tried.why}. Choose another build. {advice}"
+            advice = (
+                "Choose another build"
+                + "; if the test is flaky, raise --repeat" * (tried.state != "untestable")
+                + "."
             )
+            raise BadInput(f"--{expected} {version} is {tried.state}{tried.why}. {advice}")
         return tried
 
     def _try(self, version: str) -> Tried:
@@ -149,17 +157,15 @@ def conclusion(found: Found) -> Iterator[str]:
     yield f"First bad build: {bad.version}"
     yield f"Last good build: {good.version}"
     if found.untestable:
-        yield f"Between them, and not testable: {some(found.untestable, 10)}. One of these may be the first."
+        yield f"Not testable, so perhaps the first bad one: {some(found.untestable, 10)}"
     before, after = _commit_of(good), _commit_of(bad)
-    torch_changed = (
-        before != after
-        or versions.build_order(good.version)[0] != versions.build_order(bad.version)[0]
-    )
-    changed = ["torch"] * torch_changed + ["ROCm"] * (good.wheel.rocm != bad.wheel.rocm)
-    yield f"Changed: {'both torch and ROCm' if len(changed) == 2 else changed[0] if changed else 'neither torch nor ROCm'}"
+    same_torch = before == after and good.version.partition("+")[0] == bad.version.partition("+")[0]
+    yield f"Changed: {_CHANGES[not same_torch, good.wheel.rocm != bad.wheel.rocm]}"
     if before != after:
-        guessed = any(run.source and not run.source.exact for run in (good, bad))
-        yield f"Commits: {before}..{after}{' (inexact: found by date or branch)' if guessed else ''}"
+        guessed = any(
+            run.source and run.source.fetched and not run.source.exact for run in (good, bad)
+        )
+        yield f"Commits: {before}..{after}{' (found by date or branch)' if guessed else ''}"
     yield ""
     yield from comparison.of_differences("All differences", compare.differences(good, bad))
 

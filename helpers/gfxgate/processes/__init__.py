@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,8 +42,10 @@ def run(command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: floa
     try:
         for reader in readers:
             reader.start()
-        with suppress(subprocess.TimeoutExpired):
-            code = tree.wait(timeout)
+        deadline = time.monotonic() + timeout
+        while code is None and time.monotonic() < deadline:
+            with suppress(subprocess.TimeoutExpired):
+                code = tree.wait(0.1)  # On Windows, Ctrl-C cannot end a wait.
     finally:
         tree.kill()
         with suppress(subprocess.TimeoutExpired):

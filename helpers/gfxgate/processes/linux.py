@@ -16,7 +16,7 @@ _WARDEN = str(Path(__file__).with_name("warden.py"))
 
 class Tree:
     def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
-        # The kernel closes our end of this pipe however we die, and the warden takes that as `kill`.
+        # However we die, the kernel closes our end of this pipe, which tells the warden to kill.
         theirs, ours = os.pipe()
         self._lifeline = open(ours, "wb")  # noqa: SIM115
         try:

@@ -2,9 +2,9 @@
 
 import re
 import tempfile
+import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,7 +83,7 @@ class Prober:
             return found
         if done.code is None:
             raise MachineFault(
-                f"{subject} hangs: the probe was still at `{found.stage}` after {self.timeout:g} s. "
+                f"{subject} hangs: the probe was at `{found.stage}` after {self.timeout:g} s. "
                 "Reset the GPU or reboot; on a machine that is merely slow, raise --device-timeout."
             )
         cause = found.error or f"the process {deaths.describe(done.code, done.stderr)}"
@@ -124,7 +124,7 @@ def choose(torch: Torch, family: Family, visibility: Visibility) -> list[Gpu]:
     if torch.kind != family.kind:
         raise BrokenWheel(
             f"torch {torch.version} is a {torch.kind} build, which has no code for {family.name}. "
-            f"Give a {family.kind} build, or use --family {'cpu' if torch.kind == 'rocm' else torch.kind}."
+            f"Give a {family.kind} build, or another --family."
         )
     gpus = visible_gpus(torch, visibility)
     if not gpus:
@@ -146,8 +146,19 @@ def choose(torch: Torch, family: Family, visibility: Visibility) -> list[Gpu]:
 
 def healthy(prober: Prober, gpus: Sequence[Gpu], *, basics: bool) -> list[Gpu]:
     """Those of `gpus` that compute. If one does, the trouble of the others is not the wheel's."""
-    with ThreadPoolExecutor(len(gpus)) as pool:
-        troubles = list(pool.map(lambda gpu: prober.trouble(gpu, basics=basics), gpus))
+    found: dict[Gpu, GfxgateError | None] = {}
+
+    def probe(gpu: Gpu) -> None:
+        found[gpu] = prober.trouble(gpu, basics=basics)
+
+    # Daemon threads and short waits, so that Ctrl-C never has to sit out a hung probe.
+    threads = [threading.Thread(target=probe, args=[gpu], daemon=True) for gpu in gpus]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        while thread.is_alive():
+            thread.join(0.2)
+    troubles = [found[gpu] for gpu in gpus]
     if troubles[0] and all(troubles):
         raise troubles[0]
     for gpu, trouble in zip(gpus, troubles, strict=True):

@@ -26,7 +26,7 @@ _SETTINGS = """
 """.split()
 # git exits 128 for everything, so only its words tell an answer from a network failure.
 _NOT_THERE = re.compile(
-    "not our ref|couldn't find remote ref|no commits selected|unadvertised object|not a valid object"
+    "not our ref|couldn't find remote ref|no commits selected|unadvertised object"
 )
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _HISTORY_DEPTH = 3000

@@ -129,9 +129,8 @@ def detect_family(catalog: Catalog, targets: tuple[str, ...]) -> Family | None:
 
 def driver() -> str:
     """The system's version, and the GPU driver's where it has one of its own."""
-    found = [
-        f"{platform.system()} {platform.version() if sys.platform == 'win32' else platform.release()}"
-    ]
+    release = platform.version() if sys.platform == "win32" else platform.release()
+    found = [f"{platform.system()} {release}"]
     for module in ("amdgpu", "nvidia"):
         if (version := _system(f"sys/module/{module}/version")).is_file():
             found.append(f"{module} {files.read_text(version).strip()}")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from gfxgate import console, files
+from gfxgate import console
 from gfxgate.errors import Blocked, MachineFault, NoWheel, Unreachable
 from gfxgate.provision.indexes import Place
 from gfxgate.records import THIS_OS
@@ -68,7 +68,7 @@ class Uv:
         usual = Path(cls().call(["cache", "dir"]).strip()).absolute()
         if "UV_CACHE_DIR" in os.environ or _disk(usual) == _disk(venv):
             return cls()
-        return cls(files.home() / "uv-cache")
+        return cls(venv.parent / ".uv-cache")
 
     def call(
         self,

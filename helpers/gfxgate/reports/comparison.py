@@ -62,6 +62,6 @@ def of_parity(parity: Parity) -> Iterator[str]:
         "Failing on ROCm", [first_line("::".join(row.key[:3])) for row in parity.rocm_failures]
     )
     yield (
-        f"Disagreement: {parity.disagreement:.2%} ({len(gaps):,} of {parity.cuda_total:,} CUDA tests "
-        f"do not run on ROCm); {parity.rocm_only:,} pass on ROCm only"
+        f"Disagreement: {parity.disagreement:.2%} ({len(gaps):,} of {parity.cuda_total:,} CUDA "
+        f"tests do not run on ROCm); {parity.rocm_only:,} pass on ROCm only"
     )

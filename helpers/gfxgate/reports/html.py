@@ -67,7 +67,7 @@ def _grid(story: Story) -> dict[str, dict[str, list[CellStory]]]:
 
 
 def _rules(story: Story) -> list[tuple[Rule, int, set[str], bool]]:
-    """Each rule, its matches in all cells, its names that matched in none, and if it is inherited."""
+    """Each rule, its matches in all cells, its names that match in none, and if inherited."""
     hits: Counter[Rule] = Counter()
     idle: dict[Rule, set[str]] = {}
     inherited: set[Rule] = set()

@@ -49,9 +49,10 @@ def _suites(run: Run, results: Sequence[Result]) -> Iterator[str]:
         results, key=lambda result: (result.file, result.variant)
     ):
         cases = list(group)
+        name = _text(f"{run.cell.name}/{label(file, variant)}")
         kinds = Counter(_ELEMENTS.get(case.outcome) for case in cases)
         yield (
-            f'<testsuite name="{_text(f"{run.cell.name}/{label(file, variant)}")}" tests="{len(cases)}" '
+            f'<testsuite name="{name}" tests="{len(cases)}" '
             f'failures="{kinds["failure"]}" errors="{kinds["error"]}" skipped="{kinds["skipped"]}" '
             f'time="{sum(case.seconds for case in cases):.3f}">\n'
             f'<properties><property name="verdict" value="{run.verdict}"/></properties>\n'
@@ -90,9 +91,9 @@ def _body(result: Result) -> str:
     if element is None:  # A retried pass is no failure, but its history is worth keeping.
         return f"<system-out>{outcome}\n{_text(story)}</system-out>"
     output = result.attempts[0].output if result.attempts else ""
-    return (
-        f'<{element} type="{outcome}" message="{_text(first_line(message, 500))}">{_text(story)}</{element}>'
-    ) + (f"<system-out>{_text(output)}</system-out>" if output else "")
+    opening = f'<{element} type="{outcome}" message="{_text(first_line(message, 500))}">'
+    printed = f"<system-out>{_text(output)}</system-out>" if output else ""
+    return f"{opening}{_text(story)}</{element}>{printed}"
 
 
 def _text(text: str) -> str:

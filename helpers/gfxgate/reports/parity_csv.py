@@ -1,4 +1,4 @@
-"""The parity report as a spreadsheet, in ROCm's columns, keeping what people typed into the last."""
+"""The parity report in ROCm's CSV columns, keeping what people typed into the last one."""
 
 import csv
 import io

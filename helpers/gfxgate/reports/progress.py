@@ -84,7 +84,8 @@ class Progress:
         bad = "".join(f", {tally[outcome]:,} {outcome}" for outcome in FAILURES if tally[outcome])
         spent, gained = time.monotonic() - self._began, fraction - self._head_start
         left = f", about {duration(spent * (1 - fraction) / gained)} left" if gained > 0.005 else ""
-        return f"{total - tally[Outcome.NOT_RUN]:,} of {total:,}{uncollected} tests{bad}, {duration(spent)} gone{left}"
+        done = total - tally[Outcome.NOT_RUN]
+        return f"{done:,} of {total:,}{uncollected} tests{bad}, {duration(spent)} gone{left}"
 
     def _fraction(self) -> float:
         """The part that is done, with each file counting by its weight in the plan."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gfxgate.console import say
+from gfxgate.records import Run
 from gfxgate.reports.story import ASIDES, Story
 from gfxgate.text import count, duration, first_line, some
 
@@ -22,24 +23,14 @@ def show(story: Story, folder: Path) -> None:
     say()
     for key, title in ASIDES.items():
         if findings := story.asides[key]:
+            names = some((finding.result.label for finding in findings), 3)
             why = first_line(findings[0].result.message) if key == "not-run" else ""
-            say(
-                f"{title}: {some((f.result.label for f in findings), 3)}{f' ({why})' if why else ''}"
-            )
-    for cell in story.cells:
-        run = cell.run
+            say(f"{title}: {names}" + (f" ({why})" if why else ""))
+    for run in (cell.run for cell in story.cells):
         if len(story.cells) > 1:
             say(f"{run.verdict:<10} {run.cell.name}: {run.reason}")
-            continue
-        if used := [number for number in run.rule_hits.values() if number]:
-            say(
-                f"Rules: {count(len(used), 'rule')} made {sum(used):,} matches; the reports give each."
-            )
-        if run.unmatched:
-            idle = (f"{source} ({some(names, 2)})" for source, names in run.unmatched.items())
-            say(f"Matched nothing: {some(idle)}")
-        if run.plan and run.plan.left_out and not run.plan.tasks:
-            say(f"Left out: {some(f'{name} ({why})' for name, why in run.plan.left_out.items())}")
+        else:
+            _show_what_was_hidden(run)
     for problem in story.problems:
         say(f"Problem: {problem}")
     counts = ", ".join(f"{number:,} {outcome}" for outcome, number in story.counts.items())
@@ -47,3 +38,12 @@ def show(story: Story, folder: Path) -> None:
     say(f"Report: {folder / 'report.html'}")
     reason = f" ({story.cells[0].run.reason})" if len(story.cells) == 1 else ""
     say(f"Verdict: {story.verdict}{reason}")
+
+
+def _show_what_was_hidden(run: Run) -> None:
+    if used := [f"{source} ({hits:,})" for source, hits in run.rule_hits.items() if hits]:
+        say(f"Tests matched by rules: {some(used)}")
+    if idle := [f"{source} ({some(names, 2)})" for source, names in run.unmatched.items()]:
+        say(f"Matched nothing: {some(idle)}")
+    if run.plan and run.plan.left_out:
+        say(f"Left out: {some((f'{name} ({why})' for name, why in run.plan.left_out.items()), 2)}")

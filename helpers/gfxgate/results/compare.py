@@ -46,7 +46,9 @@ class Side:
         for result in other.results.values():
             variants[result.file].add(result.variant)
         only = {file: own.pop() for file, own in variants.items() if len(own) == 1}
-        results = (replace(r, variant=r.variant or only.get(r.file, "")) for r in self.results.values())
+        results = (
+            replace(r, variant=r.variant or only.get(r.file, "")) for r in self.results.values()
+        )
         return Side(self.name, {result.key: result for result in results})
 
     def find(self, key: Key) -> Result | None:
@@ -148,7 +150,7 @@ def unlikeness(a: Side, b: Side) -> Iterator[str]:
     """Reasons to doubt that the two sides ran the same tests."""
     sizes = len(a.results), len(b.results)
     if min(sizes) < 0.8 * max(sizes):
-        yield f"the two are not alike: {a.name} has {sizes[0]:,} results and {b.name} has {sizes[1]:,}"
+        yield f"the two are not alike: they have {sizes[0]:,} and {sizes[1]:,} results"
     for side in (a, b):
         if side.run and (side.run.gaps or side.run.stop or side.run.counts.get(Outcome.NOT_RUN)):
             yield f"{side.name} is not complete: {side.run.reason}"

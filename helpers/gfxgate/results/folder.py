@@ -73,7 +73,7 @@ class RunFolder:
         try:
             if self.holds_a_run and not resume:
                 raise BadInput(
-                    f"{self.path} already holds a run. Give another --out, or --resume to finish it."
+                    f"{self.path} already holds a run. Give another --out, or --resume it."
                 )
             taken = [name for name in _OURS if (self.path / name).exists()]
             if taken and not self.holds_a_run:

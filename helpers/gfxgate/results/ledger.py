@@ -71,7 +71,7 @@ class Ledger:
         return judge(attempts, action_of(self.rule(key), self.run.options))
 
     def results(self) -> Iterator[Result]:
-        """Exactly one for each collected test, in collection order, and one for a file in trouble."""
+        """One for each collected test, in collection order, and one for a file in trouble."""
         for task in self.tasks:
             collected = self.collected.get(task.key)
             for test in collected.ids if collected else ():

@@ -170,7 +170,8 @@ def _mismatches(found: list[Run], read: list[Run]) -> Iterator[str]:
     if len({(run.plan.digest, run.options.num_shards) for run in planned if run.plan}) > 1:
         yield "the shards come from different plans"
     if len({msgspec.json.encode(run.wheel) for run in planned}) > 1:
-        yield f"the shards tested different wheels ({some(sorted({run.version for run in planned}))})"
+        builds = some(sorted({run.version for run in planned}))
+        yield f"the shards tested different wheels ({builds})"
     if len({run.source and run.source.commit for run in planned}) > 1:
         yield "the shards ran tests from different commits"
     digests: defaultdict[Key, set[str]] = defaultdict(set)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gfxgate import versions
 from gfxgate.records import Rule, Run
 from gfxgate.rules.match import wildcard
 
@@ -115,7 +114,7 @@ def ranges(series: set[str], newest: str = "") -> tuple[str, ...]:
 def inherited(rule: Rule, torch: str) -> bool:
     """Whether the rule was written for an older torch, and applies by an open range."""
     bounds = [clause for text in rule.torch for clause in clauses(text) or []]
-    now = release(versions.series(torch))
+    now = release(torch)[:2]
     return bool(bounds) and all(bound[:2] < now for _, bound in bounds)
 
 

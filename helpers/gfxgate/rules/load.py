@@ -170,5 +170,6 @@ def _repeats(rules: list[Rule]) -> Iterator[str]:
         scope = (rule.file, *(frozenset(getattr(rule, name)) for name in CONDITIONS))
         for name in rule.tests:
             if (scope, name) in first:
-                yield f"{rule.source}: duplicate: {name} is already in {first[scope, name]}. Keep one."
+                earlier = first[scope, name]
+                yield f"{rule.source}: duplicate: {name} is already in {earlier}. Keep one."
             first.setdefault((scope, name), rule.source)

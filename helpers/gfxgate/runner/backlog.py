@@ -102,7 +102,7 @@ class Backlog:
                 continue
             room = Room.GPU if test in serial and job.room is Room.SHARED else job.room
             needs = room, job.one_each or (test in collected.ruled and self._is_dangerous(key))
-            # Whatever may have killed the machine runs last and alone, so that a second death tells.
+            # What may have killed the machine runs last and alone, so that a second death tells.
             needs = (Room.MACHINE, True) if key in ledger.strandings else needs
             if needs not in jobs:
                 jobs[needs] = Job(task, needs[0], deque(), one_each=needs[1])

@@ -39,7 +39,12 @@ def a_sample(op: Any, device: str, dtype: Any) -> Any:
 
 
 def results(op: Any, sample: Any, comparable: Any) -> list[Any]:
-    outputs = tree_leaves(comparable(op(sample.input, *sample.args, **sample.kwargs)))
+    try:
+        outputs = tree_leaves(comparable(op(sample.input, *sample.args, **sample.kwargs)))
+    except RuntimeError as error:
+        if "compiling PyTorch with MAGMA" in str(error):
+            pytest.skip("this wheel was built without MAGMA, which is optional")
+        raise
     return [
         out.to_dense() if isinstance(out, torch.Tensor) and out.layout != torch.strided else out
         for out in outputs
