@@ -4,6 +4,7 @@ import json
 import random
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -35,9 +36,8 @@ def stalled(lab, *words, **settings):
 def kill_9(lab, process):
     """On Windows a venv's python.exe is a launcher, and gfxgate is its child."""
     with suppress(psutil.Error):
-        launched = psutil.Process(process.pid).children() if WINDOWS else []
-        for child in launched:
-            if "gfxgate" in child.cmdline():
+        if WINDOWS and sys.prefix != sys.base_prefix:
+            for child in psutil.Process(process.pid).children():
                 child.kill()
     process.kill()
     return lab.finish(process, "out")

@@ -6,12 +6,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gfxgate import console, machine, testing, versions
+from gfxgate.catalog import Family
 from gfxgate.errors import BadInput
 from gfxgate.machine import Machine
 from gfxgate.provision import host, packages, source
 from gfxgate.provision.device import SMOKE
 from gfxgate.recording import Draft, Recording
-from gfxgate.records import Plan, Run, Source
+from gfxgate.records import Plan, Run, Source, Wheel
 from gfxgate.request import Request
 from gfxgate.results import durations
 from gfxgate.results.durations import Durations
@@ -40,11 +41,7 @@ def _prepare(request: Request, draft: Draft, in_use: ExitStack) -> tuple[Machine
     environment, family = request.environment()
     with environment.preparing(then_in_use=in_use):
         environment.choose_wheel()
-        if not request.previous:
-            draft.learn(
-                wheel=environment.wheel,
-                cell=replace(draft.run.cell, family=family.name if family else ""),
-            )
+        _learn_choice(draft, environment.wheel, family)
         environment.install_wheel()
 
         device = machine.describe(request, environment, family)
@@ -64,6 +61,12 @@ def _prepare(request: Request, draft: Draft, in_use: ExitStack) -> tuple[Machine
         )
         draft.learn(packages=installed or device.torch.packages)
     return device, known
+
+
+def _learn_choice(draft: Draft, wheel: Wheel | None, family: Family | None) -> None:
+    """So that a run that gets no further still says what it was about."""
+    if family and not draft.run.plan:
+        draft.learn(wheel=wheel, cell=replace(draft.run.cell, family=family.name))
 
 
 def _learn_wheel(draft: Draft, device: Machine) -> None:

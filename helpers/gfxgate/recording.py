@@ -107,9 +107,6 @@ class Recording(Draft):
             self.folder.write_run(self._request.previous)
         else:
             self.folder.clear()
-            with suppress(OSError):
-                (self.folder.path / ".lock").unlink()
-                self.folder.path.rmdir()
 
     def _finish(self, stop: Stop | None, warnings: list[str]) -> None:
         ledger = self._ledger or Ledger(self.run, journal.read(self.folder.journal))

@@ -81,6 +81,10 @@ class RunFolder:
             yield
         finally:
             lock.release()
+            with suppress(OSError):  # A writer that wrote nothing leaves nothing.
+                if {path.name for path in self.path.iterdir()} <= {".lock"}:
+                    (self.path / ".lock").unlink(missing_ok=True)
+                    self.path.rmdir()
 
     def clear(self) -> None:
         """Take back what a run wrote before it turned out that it could not start."""
