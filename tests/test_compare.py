@@ -177,10 +177,11 @@ def test_parity(lab, parity):
         "test_ruled": ("SKIPPED", "Windows", "Hangs on Windows."),
         "test_lost": ("MISSED", "Misc", ""),
     }
-    lab.write("mine.toml", '[[category]]\nname = "x"\nmessage = "("\n')
-    lab.gfxgate("compare", "--parity", "cuda", "rocm", "--categories", "mine.toml").exits(
-        2, "category 1"
-    )
+    for pattern in ("(", " "):
+        lab.write("mine.toml", f'[[category]]\nname = "x"\nmessage = "{pattern}"\n')
+        lab.gfxgate("compare", "--parity", "cuda", "rocm", "--categories", "mine.toml").exits(
+            2, "category 1"
+        )
 
 
 @pytest.mark.parametrize(

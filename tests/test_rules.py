@@ -152,7 +152,7 @@ CLEAN = '[[rule]]\nfile = "test_a.py"\ntests = ["test_x", "A::test_y"]\nreason =
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("cp1252"),
+        CLEAN.replace(" = ", "\u00a0= ").encode("cp1252"),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace('"test_x"', '" test_x\u00a0"')
         .replace('"linux"', '"linux "')

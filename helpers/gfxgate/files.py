@@ -49,7 +49,7 @@ def read_text(path: Path, limit_mb: int = 16) -> str:
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
     try:
-        return tomli.loads(text)
+        return tomli.loads(text.replace("\u00a0", " "))  # As pasted from a web page.
     except tomli.TOMLDecodeError as error:
         raise BadInput(
             f"{name}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno}). "

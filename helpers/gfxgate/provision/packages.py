@@ -47,13 +47,13 @@ def needs(
 
 
 def read_pins(root: Path) -> list[Requirement]:
-    if not (root / PINS).is_file():
-        console.warn(f"the checkout has no {PINS}, so the test packages are not pinned")
-        return []
+    text = files.read_text(root / PINS) if (root / PINS).is_file() else ""
     pins = []
-    for line in files.read_text(root / PINS).replace("\\\n", " ").splitlines():
+    for line in text.replace("\\\n", " ").splitlines():
         with suppress(InvalidRequirement):  # Blank lines, and pip's own options.
             pins.append(Requirement(re.split(r"(?:^|\s)(?:#|--)", line)[0].strip()))
+    if not pins:
+        console.warn(f"the checkout pins nothing in {PINS}, so the newest test packages are used")
     return [pin for pin in pins if not pin.url and not is_reserved(pin.name)]
 
 

@@ -15,7 +15,8 @@ def show(story: Story, folder: Path) -> None:
     for cause in causes[:_MOST_CAUSES]:
         say(f"\ncause: {first_line(cause.findings[0].result.message) or cause.title}")
         for finding in cause.findings[:_MOST_TESTS]:
-            say(f"  {finding.result.outcome:<9} {finding.result.label}")
+            where = f" in {finding.cell.run.cell.name}" if len(story.cells) > 1 else ""
+            say(f"  {finding.result.outcome:<9} {finding.result.label}{where}")
         if len(cause.findings) > _MOST_TESTS:
             say(f"  and {len(cause.findings) - _MOST_TESTS:,} more")
     if len(causes) > _MOST_CAUSES:

@@ -168,8 +168,8 @@ def _category(table: dict[str, str], where: str) -> Category:
     name = table.pop("name", "").strip()
     for key in table.keys() - set(_SUBJECTS):
         raise BadInput(f"{where}: {unknown('key', key, ('name', *_SUBJECTS))}")
-    if not name or not table:
-        raise BadInput(f"{where} needs a `name` and one of {', '.join(_SUBJECTS)}.")
+    if not name or not table or not all(map(str.strip, table.values())):
+        raise BadInput(f"{where} needs a `name` and one of {', '.join(_SUBJECTS)}, none empty.")
     try:
         return Category(name, {key: re.compile(text.strip(), re.I) for key, text in table.items()})
     except re.error as error:
