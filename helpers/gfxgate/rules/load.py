@@ -87,9 +87,8 @@ def _add_file(loaded: Loaded, catalog: Catalog, path: Path) -> None:
     top, *blocks = layout.blocks(text)
     tables = document.pop("rule", [])
     if document.pop("format", FORMAT) != FORMAT:
-        loaded.problems.append(
-            f"{name}:{top.keys.get('format', 1)}: needs a newer gfxgate. Upgrade."
-        )
+        where = f"{name}:{top.keys.get('format', 1)}"
+        loaded.problems.append(f"{where}: this gfxgate reads only format = {FORMAT}. Upgrade it.")
         return
     for key in document:
         line = top.keys.get(key) or text.count("\n", 0, max(0, text.find(f"[{key}"))) + 1
