@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from ctypes import wintypes
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -38,16 +39,30 @@ def _checked(result: int | None) -> wintypes.HANDLE:
     return wintypes.HANDLE(result)
 
 
+def _new_job(flags: int) -> wintypes.HANDLE:
+    job = _checked(kernel32.CreateJobObjectW(None, None))
+    limits = _Limits(flags=flags)
+    size = ctypes.sizeof(limits)
+    _checked(
+        kernel32.SetInformationJobObject(
+            job, EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), size
+        )
+    )
+    return job
+
+
+@cache
+def _tie_children_to_us() -> None:
+    """Cover the moment between a child's birth and its own job, by being in a job ourselves."""
+    ourselves = wintypes.HANDLE(-1)
+    kernel32.AssignProcessToJobObject(_new_job(KILL_ON_JOB_CLOSE), ourselves)
+
+
 class Tree:
     def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+        _tie_children_to_us()
         self._lock = threading.Lock()
-        self._job = _checked(kernel32.CreateJobObjectW(None, None))
-        limits = _Limits(flags=KILL_ON_JOB_CLOSE | DIE_ON_UNHANDLED_EXCEPTION)
-        _checked(
-            kernel32.SetInformationJobObject(
-                self._job, EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
-            )
-        )
+        self._job = _new_job(KILL_ON_JOB_CLOSE | DIE_ON_UNHANDLED_EXCEPTION)
         # Suspended, it can start no child before it is in the job. In a group of its own, it
         # does not get the Ctrl-C that is meant for us.
         self._process = subprocess.Popen(
