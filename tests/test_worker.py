@@ -55,7 +55,7 @@ def test_classes_are_set_up_once_and_every_phase_counts(lab):
     assert ran.results["test_teardown"]["message"] == "OSError: in teardown"
 
 
-def test_subtests_give_their_test_one_outcome(lab):
+def test_subtests_give_their_test_one_outcome(lab, real_pytest):
     lab.tests("""
         class TestA(unittest.TestCase):
             def test_one_fails(self):
@@ -67,7 +67,9 @@ def test_subtests_give_their_test_one_outcome(lab):
                         if n == 1: self.skipTest("this sample only")
     """)
     outcomes = lab.run("--retries", "0").outcomes
-    assert outcomes == {"TestA::test_one_fails": "failed", "TestA::test_one_skips": "passed"}
+    # The pytest-subtests that PyTorch pins marks the whole test as skipped, and we follow it.
+    partly = "skipped" if list(real_pytest.glob("pytest_subtests*")) else "passed"
+    assert outcomes == {"TestA::test_one_fails": "failed", "TestA::test_one_skips": partly}
 
 
 def test_an_id_with_an_address_in_it_survives_a_restart(lab):

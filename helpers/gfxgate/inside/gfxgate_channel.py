@@ -11,6 +11,8 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
+_now = time.monotonic  # Taken now, since a test may mock the clock.
+
 
 class Channel:
     """Takes over stdin and stdout for messages, and leaves the tests one stream for all output."""
@@ -72,16 +74,22 @@ class Stacks:
         os._exit = exit_with_stack
 
     def dump_after(self, seconds: float) -> None:
-        """The watchdog is a C thread, so it needs neither the GIL nor a signal."""
-        self._deadline = time.monotonic() + seconds
-        self._arm()
+        """The watchdog is a C thread, so it needs neither the GIL nor a signal.
+
+        Setting it starts that thread anew, which can cost more than a test does. So it is left
+        alone while it would fire no more than 1% early.
+        """
+        deadline = _now() + seconds
+        if not 0 <= deadline - self._deadline < seconds / 100:
+            self._deadline = deadline
+            self._arm()
 
     def disarm(self) -> None:
         self._deadline = 0.0
         faulthandler.cancel_dump_traceback_later()
 
     def _arm(self) -> None:
-        if (left := self._deadline - time.monotonic()) > 0:
+        if (left := self._deadline - _now()) > 0:
             faulthandler.dump_traceback_later(min(left, 1e6), file=self._log)
 
 

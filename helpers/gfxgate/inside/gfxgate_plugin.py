@@ -95,6 +95,7 @@ class Plugin:
         )
 
     def _run_what_is_handed_out(self) -> None:
+        self._stacks.disarm()  # The wait for a first turn may be long.
         queue = deque(self._ask())
         while queue:
             test = queue.popleft()
@@ -104,7 +105,6 @@ class Plugin:
                 self._channel.receive()  # Nothing more is safe here; wait to be killed.
 
     def _ask(self) -> list[str]:
-        self._stacks.disarm()
         self._channel.send("need")
         handed: list[str] = self._channel.receive()
         return handed
