@@ -155,21 +155,14 @@ def _opening_time(browser: str, page: Path) -> float:
 
 def shards(arguments: Namespace, scratch: Path) -> Iterator[str]:
     """Plan from a run's durations, and add up what each shard would then have cost."""
-    seconds = durations.of(RunFolder(arguments.durations).load()[1])[""]
-    by_file: dict[str, list[str]] = {}
-    for test in seconds:
-        by_file.setdefault(test.partition("::")[0], []).append(test)
-    tasks = [
-        Task(file, weight=plan.STARTUP_SECONDS + sum(map(seconds.__getitem__, ids)))
-        for file, ids in by_file.items()
-    ]
+    known = durations.by_task(durations.of(RunFolder(arguments.durations).load()[1]))
+    tasks = [Task(*key, plan.STARTUP_SECONDS + sum(own.values())) for key, own in known.items()]
     loads: Counter[int] = Counter()
-    for task in sharding.assign(tasks, 6):
+    for task in sharding.assign(tasks, 6, known):
+        seconds = known[task.key]
         for shard in (number for number, share in enumerate(task.shares, 1) if share):
-            own = sharding.part(by_file[task.file], task.shares, shard, seconds)
-            loads[shard] += round(
-                1000 * (plan.STARTUP_SECONDS + sum(seconds[test] for test in own))
-            )
+            own = sharding.part(list(seconds), task.shares, shard, seconds)
+            loads[shard] += round(1000 * (plan.STARTUP_SECONDS + sum(seconds[t] for t in own)))
     excess = max(loads.values()) / statistics.mean(loads.values()) - 1
     yield f"the slowest of 6 is {excess:.1%} over the mean"
 

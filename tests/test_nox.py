@@ -30,7 +30,8 @@ def test_a_session_goes_from_nothing_to_a_verdict(lab, server, channel, index, v
     lab.write("pytorch/version.txt", version.partition("+")[0])
     commit = lab.commit()
     server.publish(index, version, commit=commit, targets=None if "/" in index else GFX110X)
-    nox(lab, "-s", f"torch-{channel}(gfx110X)").exits(0, "Verdict: passed")
+    ran = nox(lab, "-s", f"torch-{channel}(gfx110X)").exits(0, "Verdict: passed")
+    assert "GET /" not in ran.said
     (path,) = lab.path.glob("results/*/run.json")
     record = json.loads(path.read_text())
     assert (record["wheel"]["version"], record["source"]["commit"]) == (version, commit)

@@ -139,7 +139,7 @@ def test_shards_share_every_test_once_and_evenly_in_any_order(chance):
     tasks = [Task(file, weight=sum(own.values())) for file, own in seconds.items()]
     count = chance.randint(2, 7)
     loads, owners = Counter(), Counter()
-    for task in shards.assign(tasks, count):
+    for task in shards.assign(tasks, count, {(file, ""): own for file, own in seconds.items()}):
         own = seconds[task.file]
         known = {test: time for test, time in own.items() if chance.random() < 0.9}
         for shard in (n for n in range(1, count + 1) if task.shares[n - 1]):

@@ -1,6 +1,7 @@
 """The nox front door: a session for each channel and family, made from the catalog."""
 
 import inspect
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -19,6 +20,9 @@ from gfxgate.versions import series
 
 def register() -> None:
     """Add torch-CHANNEL(FAMILY) for everything in the catalog. None of them runs by default."""
+    # nox prints every library's debug log, and these would show the addresses that we ask for.
+    for library in ("urllib3", "charset_normalizer", "filelock"):
+        logging.getLogger(library).setLevel(logging.WARNING)
     known = _catalog_of_user()
     for channel in known.channels:
         families = [

@@ -7,7 +7,7 @@ import msgspec
 
 from gfxgate import console, files
 from gfxgate.errors import BadInput
-from gfxgate.records import Cell
+from gfxgate.records import Cell, Key
 from gfxgate.results import folder
 from gfxgate.results.outcomes import Result
 
@@ -21,6 +21,14 @@ def of(results: Iterable[Result]) -> Durations:
         if result.attempts and not result.is_file:
             durations.setdefault(result.variant, {})[result.id] = result.seconds
     return durations
+
+
+def by_task(durations: Durations) -> dict[Key, dict[str, float]]:
+    grouped: dict[Key, dict[str, float]] = {}
+    for variant, seconds in durations.items():
+        for test, time in seconds.items():
+            grouped.setdefault((test.partition("::")[0], variant), {})[test] = time
+    return grouped
 
 
 def save(path: Path, durations: Durations) -> None:

@@ -1,13 +1,14 @@
 """The plan: every task of the run, its weight, and the shards that it falls to."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gfxgate.options import Options
-from gfxgate.records import Key, Plan, Rule, Task, digest
-from gfxgate.results.durations import Durations
+from gfxgate.records import Plan, Rule, Task, digest
+from gfxgate.results.durations import Durations, by_task
 from gfxgate.results.outcomes import action_of
 from gfxgate.rules.match import Matcher, hides_file
 from gfxgate.runner import shards
@@ -25,21 +26,17 @@ def make(
     tasks, left_out = selector.select()
     if options.debug:
         tasks = [task for task in tasks if matcher.about(task.file)]
-    totals: dict[Key, float] = {}
-    for variant, seconds in durations.items():
-        for test in sorted(seconds):
-            key = test.partition("::")[0], variant
-            totals[key] = totals.get(key, 0) + seconds[test]
+    known = by_task(durations)
 
     def weight(task: Task) -> float:
         if hiding_rule(task, matcher, options) is not None:
             return 0
-        if task.key in totals:
-            return round(STARTUP_SECONDS + totals[task.key], 3)
+        if task.key in known:
+            return round(STARTUP_SECONDS + math.fsum(known[task.key].values()), 3)
         return STARTUP_SECONDS + (hints.get(task.file) or _guess(selector.tests / task.file))
 
     tasks = shards.assign(
-        [replace(task, weight=weight(task)) for task in tasks], options.num_shards
+        [replace(task, weight=weight(task)) for task in tasks], options.num_shards, known
     )
     meaning = [options.keyword, options.exclude, options.debug, options.known_failures]
     unplaced = [replace(rule, source="") for rule in rules]

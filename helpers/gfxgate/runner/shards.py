@@ -5,54 +5,48 @@ Everything here is a function of its arguments, so every shard arrives at the sa
 
 import hashlib
 import itertools
+import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from gfxgate.records import Task
+from gfxgate.records import Key, Task
 
 _BIG = 0.25
 """A file that would fill more than this part of a shard is split."""
+Seconds = Mapping[str, float]
 
 
-def assign(tasks: Sequence[Task], count: int) -> list[Task]:
+def assign(tasks: Sequence[Task], count: int, known: Mapping[Key, Seconds]) -> list[Task]:
     """Give each task its shares.
 
-    Small files go whole, heaviest first, to the lightest shard. Every big file then fills the
-    room that is left in proportion, so a bad guess of its weight burdens all shards alike.
+    Small files go whole, heaviest first, to the lightest shard. Each big file then fills the room
+    that is left in proportion, so a bad guess of its weight burdens all shards alike, and a long
+    test that overfills one shard is made up for by the next file.
     """
     mean = sum(task.weight for task in tasks) / count
     loads = [0.0] * count
-    owners = {}
-    for task in sorted(tasks, key=lambda task: (-task.weight, task.key)):
-        if task.weight <= mean * _BIG:
-            owners[task.key] = lightest = loads.index(min(loads))
-            loads[lightest] += task.weight
-    room = [max(0.0, mean - load) for load in loads]
-    split = tuple(round(part / (sum(room) or 1), 6) for part in room)
-    return [
-        replace(task, shares=tuple(float(n == owners[task.key]) for n in range(count)))
-        if task.key in owners
-        else replace(task, shares=split)
-        for task in tasks
-    ]
+    shares: dict[Key, tuple[float, ...]] = {}
+    for task in sorted(tasks, key=lambda t: (t.weight > mean * _BIG, -t.weight, t.key)):
+        room = [max(0.0, mean - load) for load in loads]
+        if task.weight <= mean * _BIG or not any(room):
+            room = [float(place == loads.index(min(loads))) for place in range(count)]
+        shares[task.key] = own = tuple(round(free / sum(room), 6) for free in room)
+        seconds = known.get(task.key, {})
+        untimed = task.weight - math.fsum(seconds.values()) if task.weight else 0
+        loads = [load + share * untimed for load, share in zip(loads, own, strict=True)]
+        for test, owner in _packed(seconds if task.weight else {}, own).items():
+            loads[owner - 1] += seconds[test]
+    return [replace(task, shares=shares[task.key]) for task in tasks]
 
 
-def part(
-    ids: Sequence[str], shares: Sequence[float], shard: int, seconds: Mapping[str, float]
-) -> list[str]:
+def part(ids: Sequence[str], shares: Sequence[float], shard: int, seconds: Seconds) -> list[str]:
     """The ids that fall to `shard`: packed by time where it is known, and otherwise by hash."""
     sharers = [number for number, share in enumerate(shares, 1) if share]
     if sharers == [shard]:
         return list(ids)
-    timed = sorted((test for test in ids if seconds.get(test)), key=lambda t: (-seconds[t], t))
-    total = sum(seconds[test] for test in timed)
-    room = {number: shares[number - 1] * total for number in sharers}
-    owners = {}
-    for test in timed:
-        owners[test] = roomiest = max(sharers, key=room.__getitem__)
-        room[roomiest] -= seconds[test]
+    owners = _packed({test: seconds[test] for test in ids if test in seconds}, shares)
     edges = list(itertools.accumulate(shares[number - 1] for number in sharers))
 
     def by_hash(test: str) -> int:
@@ -60,3 +54,15 @@ def part(
         return sharers[bisect_right(edges, point * edges[-1])]
 
     return [test for test in ids if (owners.get(test) or by_hash(test)) == shard]
+
+
+def _packed(seconds: Seconds, shares: Sequence[float]) -> dict[str, int]:
+    """The shard of each timed test: longest first, each to the one with the most room left."""
+    timed = sorted(filter(seconds.get, seconds), key=lambda test: (-seconds[test], test))
+    total = sum(seconds[test] for test in timed)
+    room = {number: share * total for number, share in enumerate(shares, 1) if share}
+    owners = {}
+    for test in timed:
+        owners[test] = roomiest = max(room, key=room.__getitem__)
+        room[roomiest] -= seconds[test]
+    return owners
