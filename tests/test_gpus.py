@@ -124,6 +124,14 @@ def test_a_big_file_is_split_among_gpus_that_each_see_only_themselves(lab):
         assert a[0] != b[0] or not overlap(a, b)
 
 
+def test_a_file_known_to_be_long_is_collected_by_all_idle_workers_at_once(lab):
+    lab.write("gfxgate.toml", 'weights."test_a.py" = 1000')
+    meet = "tell('here')\nwhile len((DESK / 'here').read_text()) < 2: time.sleep(0.05)"
+    lab.tests(meet, passing("a", "b", "c"))
+    ran = lab.run("--workers", "2", "--startup-timeout", "30").exits(0)
+    assert [len(result["attempts"]) for result in ran.results.values()] == [1, 1, 1]
+
+
 def test_a_serial_test_has_its_gpu_to_itself(lab):
     lab.tests(
         TORCH,

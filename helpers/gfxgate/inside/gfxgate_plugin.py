@@ -86,12 +86,13 @@ class Plugin:
     def _report_collection(self, selected: Sequence[pytest.Item]) -> None:
         name_of = {item: test for test, item in self._all.items()}
         chosen = {name_of[item]: item for item in selected if item in name_of}
+        worthwhile = self._order["speedups"] and chosen
         self._channel.send(
             "collected",
             ids=list(chosen),
             others=[test for test in self._all if test not in chosen],
             serial=[test for test, item in chosen.items() if item.get_closest_marker("serial")],
-            speedups=gfxgate_speedups.after_collection() if self._order["speedups"] else [],
+            speedups=gfxgate_speedups.after_collection() if worthwhile else [],
         )
 
     def _run_what_is_handed_out(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from gfxgate.records import Rule
@@ -43,6 +44,13 @@ class _Entry(NamedTuple):
     owner: str
     test: str
     hit: Hit
+    needle: str
+    """The longest plain piece of `test`, which rules most names out at little cost."""
+
+
+def _entry(hit: Hit) -> _Entry:
+    owner, test = split_class(hit.name)
+    return _Entry(owner, test, hit, max(test.split("*"), key=len))
 
 
 class _Names:
@@ -56,8 +64,8 @@ class _Names:
         self._exact: defaultdict[str, list[_Entry]] = defaultdict(list)
         self._filed: defaultdict[str, list[_Entry]] = defaultdict(list)
         self._unfiled: list[_Entry] = []
-        self._by_word: dict[str, list[_Entry]] = {}
-        self._by_class: dict[str, list[_Entry]] = {}
+        self._of_word = cache(self._filed_under)
+        self._of_class = cache(self._unfiled_in)
         use = Counter(start for entry in entries for start in _word_starts(entry.test))
         for entry in entries:
             if "*" not in entry.test:
@@ -68,27 +76,22 @@ class _Names:
                 self._unfiled.append(entry)
         self._lengths = sorted(set(map(len, self._filed)))
 
-    def hits(self, owner: str, test: str) -> list[Hit]:
-        candidates = [*self._exact.get(test, ()), *(self._of_class(owner) if self._unfiled else ())]
-        if self._filed:
-            for word in test.split("_"):
-                filed = self._by_word.get(word)
-                candidates += self._of_word(word) if filed is None else filed
+    def hits(self, owner: str, test: str, words: list[str]) -> list[Hit]:
+        candidates = [*self._exact.get(test, ()), *self._of_class(owner)]
+        for filed in filter(None, map(self._of_word, words)):
+            candidates += filed
         return [
-            entry.hit
-            for entry in candidates
-            if wildcard(entry.test, test) and (not entry.owner or wildcard(entry.owner, owner))
+            hit
+            for its_owner, pattern, hit, needle in candidates
+            if needle in test and wildcard(pattern, test) and wildcard(its_owner or "*", owner)
         ]
 
-    def _of_word(self, word: str) -> list[_Entry]:
+    def _filed_under(self, word: str) -> list[_Entry]:
         starts = [word[:length] for length in self._lengths if length <= len(word)]
-        self._by_word[word] = [entry for start in starts for entry in self._filed.get(start, ())]
-        return self._by_word[word]
+        return [entry for start in starts for entry in self._filed.get(start, ())]
 
-    def _of_class(self, owner: str) -> list[_Entry]:
-        if owner not in self._by_class:
-            self._by_class[owner] = [e for e in self._unfiled if wildcard(e.owner or "*", owner)]
-        return self._by_class[owner]
+    def _unfiled_in(self, owner: str) -> list[_Entry]:
+        return [entry for entry in self._unfiled if wildcard(entry.owner or "*", owner)]
 
 
 def _word_starts(pattern: str) -> list[str]:
@@ -103,7 +106,7 @@ class Matcher:
         self._places: defaultdict[str, list[int]] = defaultdict(list)
         for place, rule in enumerate(rules):
             self._places[rule.file].append(place)
-            entries[rule.file] += (_Entry(*split_class(n), Hit(place, n)) for n in rule.tests)
+            entries[rule.file] += (_entry(Hit(place, name)) for name in rule.tests)
         self._names = {pattern: _Names(own) for pattern, own in entries.items()}
 
     def about(self, file: str) -> list[int]:
@@ -115,8 +118,11 @@ class Matcher:
         tables = [self._names[key] for key in self._patterns_of(file)]
         for test in ids if tables else ():
             owner, name = split_class(test[len(file) + 2 :])
-            if hits := {hit for table in tables for hit in table.hits(owner, name)}:
-                yield test, hits
+            words, hits = name.split("_"), []
+            for table in tables:
+                hits += table.hits(owner, name, words)
+            if hits:
+                yield test, set(hits)
 
     def winner(self, places: Iterable[int]) -> int:
         return min(places, key=lambda place: (_PRECEDENCE[self.rules[place].action], place))

@@ -13,6 +13,7 @@ from gfxgate.runner.pool import Room
 
 _HANDFUL_SECONDS = 0.25
 _LARGEST_HANDFUL = 256
+_LONG_FILE_SECONDS = 120
 
 
 @dataclass(eq=False)
@@ -47,8 +48,10 @@ class Job:
     @property
     def wants_help(self) -> bool:
         """Whether one more process would save more time than it takes to start."""
-        if self.abandoned or not self.pending or self.one_each or self.room is not Room.SHARED:
+        if not self.has_work or self.one_each or self.room is not Room.SHARED:
             return False
+        if self.pending is None:  # A file that is known to be long need not prove it first.
+            return not self.task.ids and self.task.weight / max(1, self.hands) > _LONG_FILE_SECONDS
         pace = (self.spent + time.monotonic() - self.last_progress) / (self.done + 1)
         return pace * len(self.pending) / max(1, self.hands) > 2 * self.startup + 1
 

@@ -33,7 +33,7 @@ class Crew:
                 if not self._seat_on(job):
                     break
         if may_split and self._pool.has_room:
-            needy = [job for job in jobs if job.wants_help and self._all_testing(job)]
+            needy = [job for job in jobs if job.wants_help and not self._help_is_coming(job)]
             if needy:
                 self._seat_on(max(needy, key=lambda job: len(job.pending or ())))
         if self.starts_ahead:
@@ -45,6 +45,9 @@ class Crew:
         assert job
         if job.pending and worker.hungry and not worker.seat:
             worker.enter(Phase.WAITING)
+            return
+        if not (job.pending or worker.handed or worker.tests_run) and self.starts_ahead:
+            worker.kill(Kill.RECALLED)  # It ran nothing, and torch takes a second to wind down.
             return
         tests = job.handful(self._pool.size) if worker.hungry else []
         if job.one_each or not tests:
@@ -59,8 +62,10 @@ class Crew:
         early = (w for w in self.workers if w.job is job and w.hungry and not (w.seat or w.killed))
         return next(early, None)
 
-    def _all_testing(self, job: Job) -> bool:
-        return all(w.phase is Phase.TESTING for w in self.workers if w.job is job)
+    def _help_is_coming(self, job: Job) -> bool:
+        """Once a file is collected, each helper is judged by the pace with the last one at work."""
+        starting = any(w.phase is not Phase.TESTING for w in self.workers if w.job is job)
+        return starting and job.pending is not None
 
     def _seat_on(self, job: Job) -> bool:
         seat = self._pool.take(job.room, distributed=job.task.distributed)

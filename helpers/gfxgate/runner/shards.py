@@ -22,13 +22,19 @@ def assign(tasks: Sequence[Task], count: int, known: Mapping[Key, Seconds]) -> l
     """Give each task its shares.
 
     Small files go whole, heaviest first, to the lightest shard. Each big file then fills the room
-    that is left in proportion, so a bad guess of its weight burdens all shards alike, and a long
-    test that overfills one shard is made up for by the next file.
+    that is left in proportion, so a bad guess of its weight burdens all shards alike. Files with
+    long tests go first, so that finer ones can even out what those overfill.
     """
     mean = sum(task.weight for task in tasks) / count
     loads = [0.0] * count
     shares: dict[Key, tuple[float, ...]] = {}
-    for task in sorted(tasks, key=lambda t: (t.weight > mean * _BIG, -t.weight, t.key)):
+
+    def turn(task: Task) -> tuple[bool, float, float, Key]:
+        big = task.weight > mean * _BIG
+        longest = max(known.get(task.key, {}).values(), default=0) if big else 0
+        return big, -longest, -task.weight, task.key
+
+    for task in sorted(tasks, key=turn):
         room = [max(0.0, mean - load) for load in loads]
         if task.weight <= mean * _BIG or not any(room):
             room = [float(place == loads.index(min(loads))) for place in range(count)]

@@ -67,7 +67,9 @@ class Supervisor:
         self._journal = journal.Writer(site.folder.journal)
         self._settle_what_needs_no_worker()
         self._backlog = Backlog(
-            ledger, longest_first=pool.size > 1, gpus_are_shared=pool.seats_per_gpu > 1
+            ledger,
+            longest_first=pool.size > 1 or bool(self._options.keyword),
+            gpus_are_shared=pool.seats_per_gpu > 1,
         )
 
     def run(self) -> Stop | None:
