@@ -46,7 +46,7 @@ class Crew:
         if job.pending and worker.hungry and not worker.seat:
             worker.enter(Phase.WAITING)
             return
-        if not (job.pending or worker.handed or worker.tests_run) and self.starts_ahead:
+        if not (job.pending or worker.handed or worker.tests_run) and self._site.options.speedups:
             worker.kill(Kill.RECALLED)  # It ran nothing, and torch takes a second to wind down.
             return
         tests = job.handful(self._pool.size) if worker.hungry else []
