@@ -66,7 +66,7 @@ class Cell(Record, frozen=True):
     @property
     def name(self) -> str:
         parts = (self.channel, self.family, self.os, self.python and f"py{self.python}", self.suite)
-        return "-".join(re.sub(r"[^\w.]", "_", part) or "unknown" for part in parts)
+        return "-".join(re.sub(r"[^\w.]", "_", part) for part in parts if part)
 
 
 class Wheel(Record, frozen=True):

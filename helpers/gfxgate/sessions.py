@@ -11,7 +11,7 @@ import nox
 
 from gfxgate import catalog, console
 from gfxgate.catalog import Catalog
-from gfxgate.cli import INTERRUPTED, guarded, run, run_options
+from gfxgate.cli import INTERRUPTED, guarded, run, run_flags
 from gfxgate.errors import BadInput
 from gfxgate.provision.venv import python_version_in
 from gfxgate.records import Verdict
@@ -53,8 +53,8 @@ def _session_for(channel: str) -> Callable[[nox.Session, str], None]:
 
 
 def _run(session: nox.Session, channel: str, family: str) -> int:
-    parser = run_options.parser_for("gfxgate run")
-    flags = run_options.given_in(parser.parse_args(session.posargs))
+    parser = run_flags.new_parser()
+    flags = run_flags.given_in(parser.parse_args(session.posargs))
     narrowed = catalog.load().family(flags.setdefault("family", family))
     if flags.setdefault("torch", channel) != channel or narrowed.name != family:
         raise BadInput(f"{session.name} sets --torch and --family itself. Pick another session.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gfxgate import catalog, console, pipeline, preview, versions
-from gfxgate.cli import parsing, run_options
+from gfxgate.cli import parsing, run_flags, run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.run import announce
 from gfxgate.errors import BadInput
@@ -57,7 +57,7 @@ def add_commands(commands: Commands) -> None:
             action="store_true",
             help="use the index, repository and folders that the run names",
         )
-        run_options.add_to(parser)
+        run_flags.add_to(parser)
 
     parser = command(commands, "bisect", find_build)
     parser.add_argument("--good", required=True, type=parsing.version, metavar="V")
@@ -69,7 +69,7 @@ def add_commands(commands: Commands) -> None:
         metavar="N",
         help="passes that make a build good",
     )
-    run_options.add_to(parser)
+    run_flags.add_to(parser)
 
 
 def _say(lines: Iterable[str]) -> None:
@@ -121,7 +121,7 @@ def _compare_parity(cuda: Side, rocm: Side, arguments: argparse.Namespace) -> in
 
 
 def _request_like(merged: Merged, arguments: argparse.Namespace) -> Request:
-    flags = run_options.given_in(arguments)
+    flags = run_flags.given_in(arguments)
     if "resume" in flags:
         raise BadInput("a replay is a run like any other. Resume it with `gfxgate run --resume`.")
     return replay.request_like(merged.run, flags, catalog.load(), trusted=arguments.trust)
@@ -205,7 +205,7 @@ def find_order(arguments: argparse.Namespace) -> int:
 
 def find_build(arguments: argparse.Namespace) -> int:
     """Find the first build on which a test fails. The same command resumes a search."""
-    known, flags = catalog.load(), run_options.given_in(arguments)
+    known, flags = catalog.load(), run_flags.given_in(arguments)
     if not flags.get("ids"):
         raise BadInput("give the id of the test that fails.")
     if flags.keys() & {"venv", "wheel", "torch_version", "dry_run", "install_only", "no_install"}:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gfxgate import catalog, console, pipeline, preview
-from gfxgate.cli import run_options
+from gfxgate.cli import run_flags, run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.investigate import trust
 from gfxgate.recording import Recording
@@ -16,12 +16,12 @@ from gfxgate.request import Request
 
 
 def add_commands(commands: Commands) -> None:
-    run_options.add_to(command(commands, "run", run))
+    run_flags.add_to(command(commands, "run", run))
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Run PyTorch's tests against a wheel, and give a verdict."""
-    return carry_out(run_options.given_in(arguments))
+    return carry_out(run_flags.given_in(arguments))
 
 
 def carry_out(flags: Mapping[str, Any], venv: Path | None = None) -> int:

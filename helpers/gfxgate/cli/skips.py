@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gfxgate import catalog, console, files, pipeline, versions
 from gfxgate.catalog import SYSTEMS, Catalog
-from gfxgate.cli import parsing, run_options
+from gfxgate.cli import parsing, run_flags, run_options
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
@@ -76,7 +76,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--write", action="store_true", help="remove the names that are proved stale"
     )
-    run_options.add_to(parser)
+    run_flags.add_to(parser)
 
     parser = command(commands, "import", import_rules)
     parser.add_argument(
@@ -104,7 +104,7 @@ def _add_rule_sources(parser: Parser) -> None:
 
 
 def _rules(arguments: argparse.Namespace, known: Catalog) -> list[Rule]:
-    options = Options(**(run_options.defaults(known) | run_options.given_in(arguments)))
+    options = Options(**(run_options.defaults(known) | run_flags.given_in(arguments)))
     return load.load(known, options.skips, shipped=options.default_skips).checked().rules
 
 
@@ -188,7 +188,7 @@ def _apply(changes: Sequence[Change], *, really: bool) -> None:
 def audit_rules(arguments: argparse.Namespace) -> int:
     """Run only the tests that rules cover, and say which rules are stale."""
     known = catalog.load()
-    options = run_options.resolve(run_options.given_in(arguments), known)
+    options = run_options.resolve(run_flags.given_in(arguments), known)
     if options.resume or options.dry_run or options.install_only:
         raise BadInput("an audit makes whole new runs. Use `gfxgate run --debug` with that option.")
     loaded = load.load(known, options.skips, shipped=options.default_skips).checked()
