@@ -100,13 +100,8 @@ def _write_night(folder: Path, results: int) -> None:
                     if bad
                     else ""
                 )
-                outcome = (
-                    Outcome.FAILED
-                    if bad
-                    else Outcome.SKIPPED
-                    if number % 7 == 0
-                    else Outcome.PASSED
-                )
+                fine = Outcome.PASSED if number % 7 else Outcome.SKIPPED
+                outcome = Outcome.FAILED if bad else fine
                 attempt = Attempt(
                     outcome, 0.01, f"{shard}-0001", number, message, "a frame\n" * 200 * bad
                 )

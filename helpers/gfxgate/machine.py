@@ -29,14 +29,10 @@ class Machine:
     @property
     def backends(self) -> tuple[str, ...]:
         """The distributed backends that PyTorch's CI would use here."""
-        usable = (
-            ("gloo",)
-            if os.name == "nt"
-            else ("test", "gloo")
-            if self.family.kind == "cpu"
-            else None
-        )
-        return tuple(name for name in self.torch.backends if usable is None or name in usable)
+        built = self.torch.backends
+        if os.name == "nt":
+            return tuple(name for name in built if name == "gloo")
+        return tuple(name for name in built if name != "nccl" or self.family.kind != "cpu")
 
 
 def describe(request: Request, environment: Given, family: Family | None) -> Machine:

@@ -32,10 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def guarded(command: Callable[[], int]) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(
-            stream, io.TextIOWrapper
-        ):  # A test's name may not fit the console's code page.
+    for stream in (sys.stdout, sys.stderr):  # A test's name may not fit the console's code page.
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         with Interrupts().caught():

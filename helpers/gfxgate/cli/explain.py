@@ -101,9 +101,8 @@ def _compare_parity(cuda: Side, rocm: Side, arguments: argparse.Namespace) -> in
         console.warn(warning)
     if arguments.csv:
         # Notes in the file that is about to be replaced count as well.
-        sources = [arguments.previous] * bool(arguments.previous) + [
-            arguments.csv
-        ] * arguments.csv.is_file()
+        sources = [arguments.previous] if arguments.previous else []
+        sources += [arguments.csv] if arguments.csv.is_file() else []
         parity_csv.write(arguments.csv, found, parity_csv.read_notes(sources) if sources else None)
     if arguments.json:
         summary = {

@@ -1,6 +1,7 @@
 """The flags of `gfxgate run`, which the commands that make runs of their own share."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 from gfxgate import versions
@@ -9,6 +10,7 @@ from gfxgate.cli.parsing import Parser
 from gfxgate.options import Options
 from gfxgate.request import FROM_CHECKOUT
 
+_Add = Callable[..., object]
 _SWITCH = argparse.BooleanOptionalAction
 
 
@@ -16,9 +18,67 @@ def add_to(parser: Parser) -> None:
     """Options that are not given stay absent, so that the other sources can fill them in."""
     parser.argument_default = argparse.SUPPRESS
     parser.add_ids("a test such as test_nn.py::TestNN::test_x, a class, or a file")
-    _add_origin(parser)
+    _wheel_and_machine(parser.add_argument_group("the wheel and the machine").add_argument)
+    _source(parser.add_argument_group("the source").add_argument)
+    _selection(parser.add_argument_group("which tests").add_argument)
+    _rules(parser.add_argument_group("rules").add_argument)
+    _running(parser.add_argument_group("how they run").add_argument)
+    _command(parser.add_argument_group("this command").add_argument)
 
-    add = parser.add_argument_group("which tests").add_argument
+
+def _wheel_and_machine(add: _Add) -> None:
+    add("--torch", metavar="CHANNEL", help="2.9, 2.10, nightly, or any other release")
+    add(
+        "--family",
+        "--amdgpu-family",
+        metavar="NAME",
+        help="a family, a target, cpu or cuda (detected)",
+    )
+    add("--python", type=parsing.python, metavar="X.Y", help="the venv's Python (gfxgate's own)")
+    add("--index", metavar="NAME|URL", help="one index in place of the channel's")
+    add(
+        "--torch-version",
+        type=parsing.version,
+        metavar="V",
+        help="this build rather than the newest",
+    )
+    add(
+        "--wheel",
+        action="append",
+        type=parsing.path,
+        metavar="FILE",
+        help="a local wheel; repeatable",
+    )
+    add("--venv", type=parsing.path, metavar="DIR", help="use this environment as it is")
+    add(
+        "--pin",
+        action="append",
+        type=parsing.pin,
+        metavar="NAME==V",
+        help="overrides a pin of the checkout",
+    )
+    add(
+        "--rocm-devel",
+        action="store_true",
+        help="add rocm[devel] and its paths, for tests that compile",
+    )
+    add("--host-check", action=_SWITCH, help="look for the GPU before downloading (on)")
+    add("--device-timeout", type=parsing.seconds, metavar="S", help="for one probe of a GPU (120)")
+
+
+def _source(add: _Add) -> None:
+    add(
+        "--pytorch-dir",
+        type=parsing.path,
+        metavar="DIR",
+        help="an existing tree; it is never written to",
+    )
+    add("--source-url", metavar="URL", help="one repository in place of the channel's")
+    add("--ref", metavar="REF", help="a branch, tag or commit in place of the wheel's own")
+    add("--allow-version-mismatch", action="store_true", help="accept tests of another major.minor")
+
+
+def _selection(add: _Add) -> None:
     add(
         "--suite",
         "--test-config",
@@ -84,7 +144,8 @@ def add_to(parser: Parser) -> None:
         help="balance the shards by this earlier run's times",
     )
 
-    add = parser.add_argument_group("rules").add_argument
+
+def _rules(add: _Add) -> None:
     add(
         "--skips",
         action="append",
@@ -109,7 +170,8 @@ def add_to(parser: Parser) -> None:
         help="judge rules by this torch version",
     )
 
-    add = parser.add_argument_group("how they run").add_argument
+
+def _running(add: _Add) -> None:
     add(
         "--workers",
         type=parsing.whole(1, 256),
@@ -165,7 +227,8 @@ def add_to(parser: Parser) -> None:
     add("--cache", action=_SWITCH, help="give pytest a cache (on); it is never in the checkout")
     add("--speedups", action=_SWITCH, help="the speed-ups in docs/performance.md (on)")
 
-    add = parser.add_argument_group("this command").add_argument
+
+def _command(add: _Add) -> None:
     add(
         "--out",
         type=parsing.path,
@@ -180,58 +243,6 @@ def add_to(parser: Parser) -> None:
         help="get the venv and the source ready; needs no GPU",
     )
     add("--no-install", action="store_true", help="use what the venv holds, and read no index")
-
-
-def _add_origin(parser: Parser) -> None:
-    add = parser.add_argument_group("the wheel and the machine").add_argument
-    add("--torch", metavar="CHANNEL", help="2.9, 2.10, nightly, or any other release")
-    add(
-        "--family",
-        "--amdgpu-family",
-        metavar="NAME",
-        help="a family, a target, cpu or cuda (detected)",
-    )
-    add("--python", type=parsing.python, metavar="X.Y", help="the venv's Python (gfxgate's own)")
-    add("--index", metavar="NAME|URL", help="one index in place of the channel's")
-    add(
-        "--torch-version",
-        type=parsing.version,
-        metavar="V",
-        help="this build rather than the newest",
-    )
-    add(
-        "--wheel",
-        action="append",
-        type=parsing.path,
-        metavar="FILE",
-        help="a local wheel; repeatable",
-    )
-    add("--venv", type=parsing.path, metavar="DIR", help="use this environment as it is")
-    add(
-        "--pin",
-        action="append",
-        type=parsing.pin,
-        metavar="NAME==V",
-        help="overrides a pin of the checkout",
-    )
-    add(
-        "--rocm-devel",
-        action="store_true",
-        help="add rocm[devel] and its paths, for tests that compile",
-    )
-    add("--host-check", action=_SWITCH, help="look for the GPU before downloading (on)")
-    add("--device-timeout", type=parsing.seconds, metavar="S", help="for one probe of a GPU (120)")
-
-    add = parser.add_argument_group("the source").add_argument
-    add(
-        "--pytorch-dir",
-        type=parsing.path,
-        metavar="DIR",
-        help="an existing tree; it is never written to",
-    )
-    add("--source-url", metavar="URL", help="one repository in place of the channel's")
-    add("--ref", metavar="REF", help="a branch, tag or commit in place of the wheel's own")
-    add("--allow-version-mismatch", action="store_true", help="accept tests of another major.minor")
 
 
 def _slow_list(text: str) -> str:

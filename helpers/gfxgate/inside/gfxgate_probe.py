@@ -7,6 +7,7 @@ Prints all it knows as a line of JSON before each stage, so the last line says w
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import runpy
@@ -63,6 +64,7 @@ def run_kernel(torch: Any, device: str) -> None:
 
 
 def main(stages: list[str]) -> None:
+    gc.disable()  # This process is brief, and importing torch leaves next to no garbage.
     reach("import")
     import torch
 

@@ -101,12 +101,10 @@ class Bisection:
     def _end(self, version: str, expected: str) -> Tried:
         tried = self._try(version)
         if tried.state != expected:
-            advice = (
-                "Choose another build"
-                + "; if the test is flaky, raise --repeat" * (tried.state != "untestable")
-                + "."
+            flaky = "" if tried.state == "untestable" else "; if the test is flaky, raise --repeat"
+            raise BadInput(
+                f"--{expected} {version} is {tried.state}{tried.why}. Choose another build{flaky}."
             )
-            raise BadInput(f"--{expected} {version} is {tried.state}{tried.why}. {advice}")
         return tried
 
     def _try(self, version: str) -> Tried:

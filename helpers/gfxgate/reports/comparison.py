@@ -15,9 +15,8 @@ def _listed(title: str, lines: list[str]) -> Iterator[str]:
     if lines:
         yield f"{title} ({len(lines):,}):"
         yield from (f"  {line}" for line in lines[:_MOST])
-        yield from [f"  and {len(lines) - _MOST:,} more; --json has them all"] * (
-            len(lines) > _MOST
-        )
+        if len(lines) > _MOST:
+            yield f"  and {len(lines) - _MOST:,} more; --json has them all"
         yield ""
 
 

@@ -121,9 +121,8 @@ class Story:
 
     @property
     def verdict(self) -> Verdict:
-        return worst(
-            [cell.run.verdict for cell in self.cells] + [Verdict.INCOMPLETE] * bool(self.problems)
-        )
+        verdicts = [cell.run.verdict for cell in self.cells]
+        return worst([*verdicts, Verdict.INCOMPLETE] if self.problems else verdicts)
 
     @property
     def counts(self) -> dict[Outcome, int]:

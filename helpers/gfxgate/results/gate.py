@@ -62,7 +62,9 @@ def decide(
     ]
     verdicts = [Verdict(wheel.verdict) for wheel in wheels if wheel.verdict != WAIVED]
     problems = survey.problems + ([] if verdicts else ["no wheel was tested"])
-    return Decision(worst(verdicts + [Verdict.INCOMPLETE] * bool(problems)), wheels, problems)
+    if problems:
+        verdicts.append(Verdict.INCOMPLETE)
+    return Decision(worst(verdicts), wheels, problems)
 
 
 def _cells(

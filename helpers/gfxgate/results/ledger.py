@@ -82,18 +82,11 @@ class Ledger:
     def _result_of_test(self, key: Key) -> Result:
         attempts, rule = self.attempts.get(key, ()), self.rule(key)
         outcome = judge(attempts, action_of(rule, self.run.options))
-        return Result(
-            *key,
-            outcome,
-            attempts[0].seconds if attempts else 0,
-            attempts,
-            attempts[0].message
-            if attempts
-            else rule.reason
-            if rule and outcome is Outcome.DESELECTED
-            else "",
-            RuleNote.of(rule) if rule else None,
-        )
+        note = RuleNote.of(rule) if rule else None
+        if attempts:
+            return Result(*key, outcome, attempts[0].seconds, attempts, attempts[0].message, note)
+        reason = rule.reason if rule and outcome is Outcome.DESELECTED else ""
+        return Result(*key, outcome, 0, (), reason, note)
 
     def _result_of_file(self, task: Task) -> Result:
         if not (attempts := self.attempts.get(task.key)):

@@ -144,8 +144,9 @@ def _merge(shards: list[Shard]) -> Merged:
             earlier = by_key.setdefault(result.key, result)
             if earlier is not result:
                 overlap += [] if result.is_file else [result.id]
-                by_key[result.key] = min(earlier, result, key=_severity)
-    gaps += [f"shards overlap in {count(len(overlap), 'test')}: {some(overlap, 3)}"] * bool(overlap)
+                by_key[result.key] = max(earlier, result, key=_severity)
+    if overlap:
+        gaps.append(f"shards overlap in {count(len(overlap), 'test')}: {some(overlap, 3)}")
     gaps += _mismatches([run for _, run in shards], runs)
     run = _combined(runs or [shards[0][1]], gaps)
     places = {task.key: place for place, task in enumerate(run.plan.tasks)} if run.plan else {}
@@ -158,8 +159,8 @@ def _merge(shards: list[Shard]) -> Merged:
     return Merged(run, results, tuple(found for found, _ in shards))
 
 
-def _severity(result: Result) -> int:
-    return 0 if result.outcome in FAILURES else 1 if result.outcome is Outcome.NOT_RUN else 2
+def _severity(result: Result) -> tuple[bool, bool]:
+    return result.outcome in FAILURES, result.outcome is Outcome.NOT_RUN
 
 
 def _mismatches(found: list[Run], read: list[Run]) -> Iterator[str]:

@@ -110,19 +110,17 @@ def _best_by_config(side: Side) -> dict[str, dict[str, Result]]:
     rank = list(_STATUSES).index
     best: dict[str, dict[str, Result]] = {}
     for result in (result for result in side.results.values() if not result.is_file):
-        inductor = result.variant == "inductor" or (side.run and side.run.cell.suite == "inductor")
-        config = (
-            "inductor"
-            if inductor
-            else "distributed"
-            if result.id.startswith("distributed/")
-            else "default"
-        )
-        own = best.setdefault(result.id, {})
+        config, own = _config_of(result, side), best.setdefault(result.id, {})
         own[config] = min(
             own.get(config, result), result, key=lambda r: rank(_STATUS_OF[r.outcome])
         )
     return best
+
+
+def _config_of(result: Result, side: Side) -> str:
+    if result.variant == "inductor" or (side.run and side.run.cell.suite == "inductor"):
+        return "inductor"
+    return "distributed" if result.id.startswith("distributed/") else "default"
 
 
 def _half(result: Result | None) -> Half:

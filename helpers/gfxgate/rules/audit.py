@@ -168,9 +168,10 @@ def _axes(rule: Rule, catalog: Catalog) -> dict[str, Sequence[str]]:
 def _series_in(text: str, channels: list[str]) -> list[str]:
     """The versions that stand for a range: its own bounds, and the channels that lie in it."""
     bounds = [".".join(map(str, bound)) for _, bound in clauses(text) or []]
-    inside = [one for one in bounds + channels if in_range(one, text)]
-    open_ended = "nightly" in channels and in_range("999", text)
-    return sorted(inside, key=release) + ["nightly"] * open_ended or [text]
+    inside = sorted((one for one in bounds + channels if in_range(one, text)), key=release)
+    if "nightly" in channels and in_range("999", text):  # The range is open.
+        inside.append("nightly")
+    return inside or [text]
 
 
 def _is(setup: Setup, name: str, value: str) -> bool:

@@ -101,14 +101,13 @@ def ranges(series: set[str], newest: str = "") -> tuple[str, ...]:
             runs[-1].append(one)
         else:
             runs.append([one])
-    return tuple(
-        f">={run[0]}"
-        if run[-1] == newest
-        else run[0]
-        if len(run) == 1
-        else f">={run[0]},<={run[-1]}"
-        for run in runs
-    )
+
+    def written(first: str, last: str) -> str:
+        if last == newest:
+            return f">={first}"
+        return first if first == last else f">={first},<={last}"
+
+    return tuple(written(run[0], run[-1]) for run in runs)
 
 
 def inherited(rule: Rule, torch: str) -> bool:
