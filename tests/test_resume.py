@@ -1,5 +1,6 @@
 """When gfxgate itself is stopped: signals, kill -9, time limits, full disks, and --resume."""
 
+import itertools
 import json
 import random
 import signal
@@ -67,6 +68,35 @@ def test_a_signal_writes_all_reports_and_the_run_resumes(lab, name):
     assert all(map(is_gone, lab.read("pids").split()))
     assert resume(lab).exits(0).outcomes == ALL_PASSED
     assert lab.lines("ran") == ["first"]
+
+
+SIGNAL_AT_A_WRITE = """
+    import itertools, os, signal, sys
+    from gfxgate.cli import main
+    writes, chosen = itertools.count(1), int(sys.argv[1])
+    def hook(event, arguments):
+        if event == "os.rename" and "out" in str(arguments[1]).split(os.sep) and next(writes) == chosen:
+            print("signalled", flush=True)
+            signal.raise_signal(signal.SIGTERM)
+    sys.addaudithook(hook)
+    sys.exit(main(sys.argv[2:]))
+    """
+
+
+def test_a_signal_is_obeyed_at_every_write_from_the_first_to_the_last(lab):
+    lab.tests(passing("one"))
+    lab.write("signalling.py", SIGNAL_AT_A_WRITE)
+    verdicts = []
+    for write in itertools.count(1):
+        options = lab.options("--out", f"out/{write}")
+        ran = lab.finish(lab.start(write, "run", *options, module="signalling"), f"out/{write}")
+        if "signalled" not in ran.out:
+            break
+        ran.exits(130, "interrupted")
+        assert ran.record["finished"]
+        assert "</html>" in ran.read("report.html")
+        verdicts.append(ran.record["verdict"])
+    assert (verdicts[0], verdicts[-1]) == ("incomplete", "passed")
 
 
 def test_after_kill_9_no_process_is_left_and_only_the_rest_runs(lab):

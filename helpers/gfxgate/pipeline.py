@@ -12,7 +12,7 @@ from gfxgate.machine import Machine
 from gfxgate.provision import host, packages, source
 from gfxgate.provision.device import SMOKE
 from gfxgate.recording import Draft, Recording
-from gfxgate.records import Plan, Run, Source, Wheel
+from gfxgate.records import Plan, Run, Source, Stop, Wheel
 from gfxgate.request import Request
 from gfxgate.results import durations
 from gfxgate.results.durations import Durations
@@ -25,9 +25,13 @@ from gfxgate.text import count
 def run(request: Request) -> Recording:
     """Test a wheel. The recording has the verdict, the results and the folder."""
     recording = Recording(request)
-    with recording.kept(), ExitStack() as in_use:
-        device, known = _prepare(request, recording, in_use)
-        recording.learn(stop=testing.run_tests(request, device, recording, known))
+
+    def work() -> Stop | None:
+        with ExitStack() as in_use:
+            device, known = _prepare(request, recording, in_use)
+            return testing.run_tests(request, device, recording, known)
+
+    recording.keep(work)
     return recording
 
 

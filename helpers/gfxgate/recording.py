@@ -1,8 +1,8 @@
 """Keeps a run's folder truthful from the first moment to the last, however the run ends."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -76,21 +76,19 @@ class Recording(Draft):
             return Stop("time-limit", f"stopped by --time-limit {limit:g}; --resume runs the rest")
         return None
 
-    @contextmanager
-    def kept(self) -> Iterator[None]:
-        """Whatever stops the block, except bad input, becomes part of the record."""
+    def keep(self, work: Callable[[], Stop | None]) -> None:
+        """Whatever stops the work, except bad input, becomes part of the record."""
         options = self._request.options
         with (
             self.folder.claimed(resume=options.resume),
             self._interrupts.caught(),
             console.kept_warnings() as warnings,
         ):
-            stop = None
             try:
                 self.learn()
                 if options.resume and not self._request.previous:
                     console.warn(f"{self.folder.path} holds no run to resume, so one starts there")
-                yield
+                stop = work()
             except BadInput:
                 self._take_back()
                 raise
@@ -100,7 +98,9 @@ class Recording(Draft):
             except KeyboardInterrupt:
                 stop = INTERRUPTED
             self._interrupts.defer()
-            self._finish(stop or self.run.stop, warnings)
+            self._finish(stop, warnings)
+        if self._interrupts.requested and not self.run.interrupted:
+            raise KeyboardInterrupt  # Too late for this run, but a search must not start the next.
 
     def _take_back(self) -> None:
         if self._request.previous:
