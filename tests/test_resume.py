@@ -44,6 +44,11 @@ def kill_9(lab, process):
     return lab.finish(process, "out")
 
 
+def hang_ups(handling):
+    """Set what a process inherits for SIGHUP, whatever pytest itself was started under."""
+    return {"preexec_fn": lambda: signal.signal(signal.SIGHUP, handling)}
+
+
 def resume(lab, *words):
     return lab.gfxgate("run", "--resume", "--out", "out", *words)
 
@@ -54,8 +59,10 @@ def resume(lab, *words):
 def test_a_signal_writes_all_reports_and_the_run_resumes(lab, name):
     if WINDOWS and "WINEPREFIX" in lab.env:
         pytest.skip("Wine delivers no console events without a console")
-    group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if WINDOWS else {}
-    process = stalled(lab, **group)
+    if WINDOWS:
+        process = stalled(lab, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP)
+    else:
+        process = stalled(lab, **hang_ups(signal.SIG_DFL))
     process.send_signal(getattr(signal, name))
     ran = lab.finish(process, "out").exits(130)
     assert ran.outcomes == {
@@ -68,6 +75,13 @@ def test_a_signal_writes_all_reports_and_the_run_resumes(lab, name):
     assert all(map(is_gone, lab.read("pids").split()))
     assert resume(lab).exits(0).outcomes == ALL_PASSED
     assert lab.lines("ran") == ["first"]
+
+
+@linux_only
+def test_under_nohup_a_run_outlives_its_terminal(lab):
+    process = stalled(lab, "--timeout", "4", **hang_ups(signal.SIG_IGN))
+    process.send_signal(signal.SIGHUP)
+    assert lab.finish(process, "out").exits(1).outcomes == ALL_PASSED | {"test_stalls": "timed-out"}
 
 
 SIGNAL_AT_A_WRITE = """
