@@ -22,6 +22,8 @@ Contender = Callable[[Path], list[str]]
 SHORT_SLICE = "test_non_contig_index or test_reference_numerics_small"
 ONE_TEST = "test_torch.py::TestTorch::test_dir"
 ONE_KEYWORD = "test_RNG_after_pickle"
+# These take 9 to 18 GB, and skip themselves or not by what happens to be free.
+NOT_THE_GIANTS = "not test_grid_sample_large_index"
 OPINFO_FILE = """\
 import faulthandler
 from torch.testing._internal.common_methods_invocations import op_db
@@ -148,7 +150,10 @@ def short_xdist(arguments: Namespace, scratch: Path) -> Iterator[str]:
 
 def core(arguments: Namespace, scratch: Path) -> Iterator[str]:
     arena = Arena(arguments, scratch)
-    return arena.race(arena.gfxgate("--workers", "2"), arena.pytest_main(*arena.core), rounds=1)
+    chosen = ("-k", NOT_THE_GIANTS)
+    return arena.race(
+        arena.gfxgate(*chosen, "--workers", "2"), arena.pytest_main(*arena.core, *chosen), rounds=1
+    )
 
 
 def small_files(arguments: Namespace, scratch: Path) -> Iterator[str]:
