@@ -138,8 +138,9 @@ def test_resume_refuses_other_options(lab):
 
 @pytest.mark.parametrize(("where", "deaths"), [("def test_killer(): die()", 2), ("die()", 3)])
 def test_what_kills_the_machine_is_not_run_for_ever(lab, where, deaths):
-    lab.tests(f"def die(): tell('deaths'); time.sleep(600)\n{where}")
-    lab.tests(passing("innocent"), name="test_b.py")
+    """The innocent file is slow to import, so it would be in flight too if it started early."""
+    lab.tests(f"def die(): time.sleep(1.5); tell('deaths'); time.sleep(600)\n{where}")
+    lab.tests("time.sleep(3)", passing("innocent"), name="test_b.py")
     for death in range(1, deaths + 1):
         process = lab.start("run", *lab.options("--out", "out", "--resume"))
         wait_until(lambda: len(lab.lines("deaths")) == death)  # noqa: B023
