@@ -9,7 +9,7 @@ import psutil
 from gfxgate.records import Gpu, Task
 from gfxgate.runner import variables
 from gfxgate.runner.backlog import Job
-from gfxgate.runner.pool import Pool, Room, Seat
+from gfxgate.runner.pool import Pool, Seat
 from gfxgate.runner.worker import Inbox, Kill, Phase, Site, Worker
 
 _MEMORY_TO_SPARE = 4 << 30
@@ -97,17 +97,13 @@ class Crew:
             ahead = sum(not worker.seat for worker in self.workers)
             if ahead < min(variables.cores() - self._pool.size, _MOST_AHEAD):
                 upcoming = next((job for job in jobs if job.wants_worker), None)
-                if upcoming and self._may_overlap(upcoming) and _memory_to_spare():
+                # An import beside a job that may kill the machine would share the blame.
+                if upcoming and self._pool.allows_company(upcoming.room) and _memory_to_spare():
                     self._open(upcoming, None)
         elif any(job.wants_worker for job in jobs):
             for gpus in {w.gpus for w in self.workers if w.phase is Phase.TESTING and not w.killed}:
                 if not self._spare_for(gpus) and _memory_to_spare():
                     self._start(gpus, None)
-
-    def _may_overlap(self, upcoming: Job) -> bool:
-        """An import beside a job that may kill the machine would share the blame."""
-        under_way = (worker.job for worker in self.workers if worker.job)
-        return all(job.room is not Room.MACHINE for job in (upcoming, *under_way))
 
     def _start(self, gpus: tuple[Gpu, ...], task: Task | None) -> Worker:
         self._started += 1

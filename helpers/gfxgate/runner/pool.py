@@ -41,10 +41,14 @@ class Pool:
     def exhausted(self) -> bool:
         return not self.gpus and not self.on_cpu
 
+    def allows_company(self, room: Room) -> bool:
+        """Whether neither a newcomer nor anyone seated must have the machine to itself."""
+        return Room.MACHINE not in (room, *(seat.room for seat in self._taken))
+
     def take(self, room: Room, *, distributed: bool) -> Seat | None:
         if not self.has_room or self.exhausted:
             return None
-        if self._taken and Room.MACHINE in (room, *(seat.room for seat in self._taken)):
+        if self._taken and not self.allows_company(room):
             return None
         sees_all = self.on_cpu or self._policy == "all" or (distributed and self._policy == "auto")
         groups = [tuple(self.gpus)] if sees_all else [(gpu,) for gpu in self.gpus]
