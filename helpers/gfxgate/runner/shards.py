@@ -37,12 +37,14 @@ def assign(tasks: Sequence[Task], count: int, known: Mapping[Key, Seconds]) -> l
     for task in sorted(tasks, key=turn):
         room = [max(0.0, mean - load) for load in loads]
         if task.weight <= mean * _BIG or not any(room):
-            room = [float(place == loads.index(min(loads))) for place in range(count)]
-        shares[task.key] = own = tuple(round(free / sum(room), 6) for free in room)
-        seconds = known.get(task.key, {})
-        untimed = task.weight - math.fsum(seconds.values()) if task.weight else 0
+            lightest = loads.index(min(loads))
+            room = [float(place == lightest) for place in range(count)]
+        all_room = sum(room)
+        shares[task.key] = own = tuple(round(free / all_room, 6) for free in room)
+        seconds = known.get(task.key, {}) if task.weight else {}  # A hidden file costs nothing.
+        untimed = task.weight - math.fsum(seconds.values())
         loads = [load + share * untimed for load, share in zip(loads, own, strict=True)]
-        for test, owner in _packed(seconds if task.weight else {}, own).items():
+        for test, owner in _packed(seconds, own).items():
             loads[owner - 1] += seconds[test]
     return [replace(task, shares=shares[task.key]) for task in tasks]
 
