@@ -20,6 +20,11 @@ Key = tuple[str, str]
 """A test's id, or a file's name, and its variant."""
 
 
+def task_of(key: Key) -> Key:
+    """The file and variant that a test belongs to."""
+    return key[0].partition("::")[0], key[1]
+
+
 class Record(msgspec.Struct, frozen=True):
     pass
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gfxgate.errors import BadInput
-from gfxgate.records import Key, Record, Run
+from gfxgate.records import Key, Record, Run, task_of
 from gfxgate.results import folder, junit_import, merge
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
 
@@ -56,7 +56,7 @@ class Side:
         for. None means that it was looked for and is absent."""
         if key in self.results:
             return self.results[key]
-        task = key[0].partition("::")[0], key[1]
+        task = task_of(key)
         whole = self.results.get(task)
         if whole and whole.outcome in (Outcome.SKIPPED, Outcome.DESELECTED):
             return Result(*key, whole.outcome, message=whole.message, rule=whole.rule)

@@ -7,7 +7,7 @@ import msgspec
 
 from gfxgate import console, files
 from gfxgate.errors import BadInput
-from gfxgate.records import Cell, Key
+from gfxgate.records import Cell, Key, task_of
 from gfxgate.results import folder
 from gfxgate.results.outcomes import Result
 
@@ -27,7 +27,7 @@ def by_task(durations: Durations) -> dict[Key, dict[str, float]]:
     grouped: dict[Key, dict[str, float]] = {}
     for variant, seconds in durations.items():
         for test, time in seconds.items():
-            grouped.setdefault((test.partition("::")[0], variant), {})[test] = time
+            grouped.setdefault(task_of((test, variant)), {})[test] = time
     return grouped
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from gfxgate.records import Collection, Key, Rule, Run, Task
+from gfxgate.records import Collection, Key, Rule, Run, Task, task_of
 from gfxgate.results.journal import Attempted, Collected, Event, Fault, Stranded
 from gfxgate.results.outcomes import (
     Attempt,
@@ -37,7 +37,7 @@ class Ledger:
         match event:
             case Attempted():
                 key = event.id, event.variant
-                task = event.id.partition("::")[0], event.variant
+                task = task_of(key)
                 if key != task or key in self.attempts:
                     self.tally[self.outcome(key)] -= 1
                 self.tried[task] += key not in self.attempts
@@ -57,7 +57,7 @@ class Ledger:
                 self.faults.append(event.message)
 
     def rule(self, key: Key) -> Rule | None:
-        collected = self.collected.get((key[0].partition("::")[0], key[1]))
+        collected = self.collected.get(task_of(key))
         place = collected.ruled.get(key[0]) if collected else None
         return None if place is None else self.run.rules[place]
 
