@@ -192,6 +192,10 @@ class Lab:
         folder = words[words.index("--out") + 1] if "--out" in words else None
         return self.finish(self.start(*words, **settings), folder)
 
+    def nox(self, *words):
+        noxfile = ("-f", ROOT / "noxfile.py", "--envdir", self.path / "nox")
+        return self.gfxgate(*noxfile, *words, module="nox")
+
     def fresh_out(self):
         self._runs += 1
         return "--out", f"out{self._runs}"

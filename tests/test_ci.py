@@ -9,7 +9,7 @@ import pytest
 
 from gfxgate.options import Options
 from gfxgate.records import Wheel
-from lab import PYTHON, ROOT, passing
+from lab import PYTHON, passing
 from recorded import record, result
 from standins.indexes import GFX110X
 
@@ -68,15 +68,8 @@ def test_a_whole_night(lab, server):
         if (job["family"], job["shard"]) == ("gfx120X", 2):
             continue  # Its runner was lost.
         lab.gpus(*([] if job["family"] == "gfx950" else [targets[job["family"]]]))
-        session = ("-f", ROOT / "noxfile.py", "--envdir", lab.path / "nox", "-s", job["session"])
-        lab.gfxgate(
-            *session,
-            "--",
-            *shlex.split(job["options"]),
-            "--out",
-            f"artifacts/{job['name']}",
-            module="nox",
-        )
+        options = (*shlex.split(job["options"]), "--out", f"artifacts/{job['name']}")
+        lab.nox("-s", job["session"], "--", *options)
 
     github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(lab.path / "step.md")}
     report = lab.gfxgate("report", "artifacts", "--out", "report", env=github).exits(

@@ -4,17 +4,10 @@ import json
 
 import pytest
 
-from lab import PYTHON, ROOT, passing
+from lab import PYTHON, passing
 from standins.indexes import GFX110X
 
 BUILD = "2.10.0+rocm7.13.0a20260501"
-
-
-def nox(lab, *words, **settings):
-    envdir = lab.path / "nox"
-    return lab.gfxgate(
-        "-f", ROOT / "noxfile.py", "--envdir", envdir, *words, module="nox", **settings
-    )
 
 
 @pytest.mark.parametrize(
@@ -30,7 +23,7 @@ def test_a_session_goes_from_nothing_to_a_verdict(lab, server, channel, index, v
     lab.write("pytorch/version.txt", version.partition("+")[0])
     commit = lab.commit()
     server.publish(index, version, commit=commit, targets=None if "/" in index else GFX110X)
-    ran = nox(lab, "-s", f"torch-{channel}(gfx110X)").exits(0, "Verdict: passed")
+    ran = lab.nox("-s", f"torch-{channel}(gfx110X)").exits(0, "Verdict: passed")
     assert "GET /" not in ran.said
     (path,) = lab.path.glob("results/*/run.json")
     record = json.loads(path.read_text())
@@ -42,39 +35,37 @@ def test_noxs_own_flags(lab, server):
     session = ("-s", "torch-2.10(gfx110X)")
     server.publish("v2/gfx110X-all", BUILD, commit=lab.commit())
     lab.gpus()
-    nox(lab, *session, "--install-only").exits(0, "installing into")
+    lab.nox(*session, "--install-only").exits(0, "installing into")
     assert not (lab.path / "results").exists()
     lab.gpus("gfx1100")
-    assert "installing" not in nox(lab, *session, "-r").exits(0, "reusing").err
+    assert "installing" not in lab.nox(*session, "-r").exits(0, "reusing").err
     server.requests.clear()
-    nox(lab, *session, "-R").exits(0, "as it is")
+    lab.nox(*session, "-R").exits(0, "as it is")
     assert not server.requests
-    nox(lab, *session, "--reuse-venv=never", "--force-python", PYTHON).exits(0, "installing into")
+    lab.nox(*session, "--reuse-venv=never", "--force-python", PYTHON).exits(0, "installing into")
 
 
 def test_a_red_run_and_bad_options_fail_the_session(lab, server):
     lab.tests("def test_bad(): assert False")
     given = ("--venv", lab.venv, "--pytorch-dir", "pytorch")
-    nox(lab, "-s", "torch-2.10(cpu)", "--", *given).exits(1, "failed (gfxgate's exit status 1)")
-    nox(lab, "-s", "torch-2.10(cpu)", "--", "--family", "cuda").exits(
-        1, "sets --torch and --family"
-    )
+    lab.nox("-s", "torch-2.10(cpu)", "--", *given).exits(1, "failed (gfxgate's exit status 1)")
+    lab.nox("-s", "torch-2.10(cpu)", "--", "--family", "cuda").exits(1, "sets --torch and --family")
 
 
 def test_several_sessions_each_get_a_subfolder(lab, server):
     lab.tests(passing("one"))
     given = ("--venv", lab.venv, "--pytorch-dir", "pytorch", "--out", "both")
-    nox(lab, "-s", "torch-2.10(cpu)", "torch-2.10(gfx110X)", "--", *given).exits(0)
+    lab.nox("-s", "torch-2.10(cpu)", "torch-2.10(gfx110X)", "--", *given).exits(0)
     folders = sorted(path.parent.name for path in lab.path.glob("both/*/run.json"))
     assert folders == ["torch-2.10-cpu", "torch-2.10-gfx110X"]
 
 
 def test_sessions_come_from_the_catalog_and_none_is_a_default(lab):
     lab.write("gfxgate.toml", '[channels."2.13"]\n[families.gfx130X]\ntargets = ["gfx1300"]\n')
-    names = [one["session"] for one in nox(lab, "-l", "--json", "-t", "torch").json]
+    names = [one["session"] for one in lab.nox("-l", "--json", "-t", "torch").json]
     assert len(names) == 4 * 19
     assert {"torch-2.13(gfx130X)", "torch-2.9(cpu)", "torch-nightly(cuda)"} <= set(names)
-    assert len(nox(lab, "-l", "--json", "-t", "gfx110X").json) == 4
-    assert "Running session" not in nox(lab).said
+    assert len(lab.nox("-l", "--json", "-t", "gfx110X").json) == 4
+    assert "Running session" not in lab.nox().said
     lab.write("gfxgate.toml", "[oops")
-    nox(lab, "-l").exits(2, "gfxgate.toml:1")
+    lab.nox("-l").exits(2, "gfxgate.toml:1")

@@ -13,7 +13,8 @@ import tomli
 import yaml
 from uv import find_uv_bin
 
-from lab import ROOT, WINDOWS, passing
+from gfxgate.provision.venv import interpreter_in
+from lab import ROOT, passing
 
 PAGES = [ROOT / "README.md", ROOT / "skips" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -65,7 +66,7 @@ def test_an_installed_gfxgate_works_outside_the_checkout(lab, way):
 
     lab.tests(passing("RNN_dropout_state", "other"), name="test_nn.py")
     command = [
-        venv / ("Scripts" if WINDOWS else "bin") / "gfxgate",
+        interpreter_in(venv).with_name("gfxgate"),
         "run",
         *lab.options("--family", "gfx110X"),
     ]

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from lab import ROOT, WINDOWS, passing
+from gfxgate.provision.venv import interpreter_in
+from lab import ROOT, passing
 
 INSIDE = ROOT / "helpers" / "gfxgate" / "inside"
 UTILS = "from torch.testing._internal.common_utils import TestCase, run_tests\n"
@@ -145,7 +146,7 @@ def test_deselect_txt_works_under_plain_pytest(lab):
     saved = lab.write(
         "saved.txt", ran.read("deselect.txt").replace("\n", " \r\n").encode("utf-8-sig")
     )
-    python = lab.venv / ("Scripts/python.exe" if WINDOWS else "bin/python")
+    python = interpreter_in(lab.venv)
     plain = subprocess.run(
         [python, "-m", "pytest", "-p", "gfxgate_deselect", f"--deselect-file={saved}", "test"],
         cwd=lab.tree,
