@@ -15,6 +15,8 @@ from pathlib import Path
 from benchmarks.peers import Case
 from gfxgate import catalog
 from gfxgate.options import Options
+from gfxgate.planning import plan
+from gfxgate.planning import shards as sharding
 from gfxgate.records import Cell, Collection, Plan, Rule, Run, Task, Wheel
 from gfxgate.results import durations
 from gfxgate.results.folder import RunFolder
@@ -22,8 +24,6 @@ from gfxgate.results.outcomes import Attempt, Outcome, Result
 from gfxgate.results.verdict import concluded
 from gfxgate.rules import load, write
 from gfxgate.rules.match import Matcher
-from gfxgate.runner import plan
-from gfxgate.runner import shards as sharding
 
 RESULTS = 500_000
 NEEDS = {"supervisor": ["venv"], "shards": ["durations"]}

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gfxgate import catalog, versions
 from gfxgate.investigate import order
+from gfxgate.planning import shards
 from gfxgate.provision.host import target_name
 from gfxgate.records import Rule, Task
 from gfxgate.reports.markdown import code
@@ -18,7 +19,6 @@ from gfxgate.results.outcomes import Attempt, Outcome
 from gfxgate.rules import load, write
 from gfxgate.rules.conditions import in_range, ranges
 from gfxgate.rules.match import Matcher
-from gfxgate.runner import shards
 from gfxgate.text import redact, shell_command
 
 AWKWARD = "ab \"'\\\n#[]=`$;é<&|"

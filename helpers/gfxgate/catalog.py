@@ -11,6 +11,7 @@ import msgspec
 from gfxgate import files
 from gfxgate.errors import BadInput
 from gfxgate.text import redact, unknown
+from gfxgate.tree import TestTree
 from gfxgate.versions import NIGHTLY, SERIES
 
 SETTINGS = "gfxgate.toml"
@@ -51,6 +52,15 @@ class Suite(_Entry, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     shards: Annotated[int, msgspec.Meta(ge=1)] = 1
+    gpus: Annotated[int, msgspec.Meta(ge=1)] = 1
+    """How many working GPUs it needs. With fewer, a run on a GPU family is blocked."""
+
+    @property
+    def tree(self) -> TestTree | None:
+        """Its own tests. None means that they are in a PyTorch checkout."""
+        return (
+            TestTree.folder(Path(__file__).with_name("smoke")) if self.kind == "bundled" else None
+        )
 
 
 class Packages(_Entry, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Talking to the user. Answers go to stdout and all else to stderr, so JSON stays clean."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
@@ -15,6 +15,10 @@ _muted = ContextVar("muted", default=False)
 
 def say(text: str = "") -> None:
     print(printable(text), flush=True)
+
+
+def say_lines(lines: Iterable[str]) -> None:
+    say("\n".join(lines).rstrip())
 
 
 def say_json(value: object) -> None:

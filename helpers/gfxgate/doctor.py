@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
-from gfxgate import console, files, machine
+from gfxgate import console, files
 from gfxgate.catalog import Catalog, Family
 from gfxgate.errors import MachineFault
 from gfxgate.options import Options
+from gfxgate.pipeline import device as machine
 from gfxgate.provision import device, host, visibility
-from gfxgate.provision.environment import Given
+from gfxgate.provision.environment import ExistingEnv
 from gfxgate.provision.venv import Venv
 from gfxgate.request import Request
 
@@ -43,7 +44,7 @@ def examine(catalog: Catalog, family: Family | None, venv: Path | None, timeout:
         return
 
     options = Options(venv=str(venv), device_timeout=timeout, default_skips=False)
-    request, environment = Request.of(options, catalog), Given(venv)
+    request, environment = Request.of(options, catalog), ExistingEnv(venv)
     seen = machine.describe(request, environment, family)
     console.say(f"torch {seen.wheel.version} in {venv}")
     for gpu in device.visible_gpus(seen.torch, seen.prober.visibility):

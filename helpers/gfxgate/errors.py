@@ -2,26 +2,44 @@
 
 from typing import ClassVar
 
+from gfxgate.text import Word
+
+
+class StopKind(Word):
+    """Why a run ended before its last test."""
+
+    BAD_INPUT = "bad-input"
+    BROKEN_WHEEL = "broken-wheel"
+    NO_WHEEL = "no-wheel"
+    NO_SOURCE = "no-source"
+    UNREACHABLE = "unreachable"
+    MACHINE = "machine"
+    INTERRUPTED = "interrupted"
+    TIME_LIMIT = "time-limit"
+    MAX_FAILURES = "max-failures"
+    UNFINISHED = "unfinished"
+    """The run was killed, or is still going."""
+
 
 class GfxgateError(Exception):
     """Shown to the user without a traceback. `kind` is what run.json calls it."""
 
     exit_code: int
-    kind: ClassVar[str]
+    kind: ClassVar[StopKind]
 
 
 class BadInput(GfxgateError):
-    """Options, settings or rules that cannot be used. Nothing ran."""
+    """Options, settings or rules that cannot be used."""
 
     exit_code = 2
-    kind = "bad-input"
+    kind = StopKind.BAD_INPUT
 
 
 class BrokenWheel(GfxgateError):
     """The wheel does not import, lacks code for this GPU, or computes wrongly."""
 
     exit_code = 1
-    kind = "broken-wheel"
+    kind = StopKind.BROKEN_WHEEL
 
 
 class Blocked(GfxgateError):
@@ -33,25 +51,25 @@ class Blocked(GfxgateError):
 class NoWheel(Blocked):
     """The index answered, but the build is not there or does not install."""
 
-    kind = "no-wheel"
+    kind = StopKind.NO_WHEEL
 
 
 class NoSource(Blocked):
     """The repositories answered, but have no tests for this wheel."""
 
-    kind = "no-source"
+    kind = StopKind.NO_SOURCE
 
 
 class Unreachable(Blocked):
     """An index or a repository did not answer, so nothing is known about what it holds."""
 
-    kind = "unreachable"
+    kind = StopKind.UNREACHABLE
 
 
 class MachineFault(Blocked):
     """No GPU, a sick driver, a full disk."""
 
-    kind = "machine"
+    kind = StopKind.MACHINE
 
 
 def os_fault(error: OSError) -> MachineFault:

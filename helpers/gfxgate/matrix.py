@@ -11,7 +11,7 @@ from gfxgate import console, files
 from gfxgate.catalog import OS, Catalog, Family, Suite
 from gfxgate.errors import BadInput, NoWheel
 from gfxgate.provision import wheel
-from gfxgate.provision.wheel import Wanted
+from gfxgate.provision.wheel import WheelQuery
 from gfxgate.records import Cell, Record
 from gfxgate.results.gate import Expected
 from gfxgate.text import shell_command, some
@@ -135,7 +135,7 @@ def _pinned(catalog: Catalog, jobs: list[Job], index: str) -> list[Job]:
     for job in jobs:
         key = job.channel, job.family, job.python, job.os
         if key not in builds:
-            wanted = Wanted.of(
+            wanted = WheelQuery.of(
                 catalog, job.channel, catalog.family(job.family), job.python, index, os=job.os
             )
             try:

@@ -6,12 +6,17 @@ These shapes are stored. Add fields with defaults; anything else needs a new FOR
 import hashlib
 import re
 import sys
-from enum import Enum
 from typing import Literal
 
 import msgspec
 
+from gfxgate import ids
+from gfxgate.errors import StopKind
 from gfxgate.options import Options
+from gfxgate.selection import Selection
+from gfxgate.text import Word as Word
+from gfxgate.text import wildcard
+from gfxgate.tree import TestTree
 
 FORMAT = 1
 THIS_OS = "windows" if sys.platform == "win32" else "linux"
@@ -22,16 +27,11 @@ Key = tuple[str, str]
 
 def task_of(key: Key) -> Key:
     """The file and variant that a test belongs to."""
-    return key[0].partition("::")[0], key[1]
+    return ids.file_of(key[0]), key[1]
 
 
 class Record(msgspec.Struct, frozen=True):
     pass
-
-
-class Word(str, Enum):
-    def __str__(self) -> str:
-        return str(self.value)
 
 
 class Verdict(Word):
@@ -60,7 +60,7 @@ def label(name: str, variant: str) -> str:
 
 
 class Cell(Record, frozen=True):
-    """A place in the CI matrix."""
+    """One combination of the CI matrix."""
 
     channel: str
     family: str
@@ -96,6 +96,10 @@ class Source(Record, frozen=True):
     def fetched(self) -> bool:
         return bool(self.repository)
 
+    @property
+    def tree(self) -> TestTree:
+        return TestTree.checkout(self.path)
+
 
 class Gpu(Record, frozen=True):
     mask: str
@@ -104,9 +108,25 @@ class Gpu(Record, frozen=True):
     target: str
     memory: int = 0
     integrated: bool = False
+    identity: str = ""
+    """Its UUID or PCI address, which tells it from others of its model."""
 
     def __str__(self) -> str:
         return f"GPU {self.mask} ({self.name}, {self.target})"
+
+
+class Host(Record, frozen=True, kw_only=True):
+    """A machine that a shard ran on."""
+
+    name: str = ""
+    runner: str = ""
+    """What the CI engine calls it."""
+    job_url: str = ""
+    system: str = ""
+    kernel: str = ""
+    cpu: str = ""
+    gpus: tuple[Gpu, ...] = ()
+    shard: int = 1
 
 
 class Rule(Record, frozen=True):
@@ -123,6 +143,12 @@ class Rule(Record, frozen=True):
     suite: tuple[str, ...] = ()
     source: str = ""
     """Where it is written, as path:line."""
+    error: tuple[str, ...] = ()
+    """A failure's message must contain one of these, with `*` as wildcard. None means any."""
+
+    def excuses(self, message: str) -> bool:
+        """Whether a failure with this message is the one that the rule was written for."""
+        return not self.error or any(wildcard(f"*{text}*", message) for text in self.error)
 
 
 class Task(Record, frozen=True):
@@ -140,7 +166,7 @@ class Task(Record, frozen=True):
     alone: bool = False
     """No other worker may use its GPU."""
     discovered: bool = False
-    """Nobody named this file, so it may say that it is only part of another."""
+    """Found in the checkout's list and not named by the user, so it may be part of another file."""
 
     @property
     def key(self) -> Key:
@@ -156,6 +182,8 @@ class Plan(Record, frozen=True):
     left_out: dict[str, str] = {}
     """The reason for each name that PyTorch lists and this run does not cover."""
     digest: str = ""
+    tree_digest: str = ""
+    """Of the content of the test files, to tell whether they were edited."""
 
     def of_shard(self, shard: int) -> list[Task]:
         return [task for task in self.tasks if task.shares[shard - 1]]
@@ -171,9 +199,9 @@ class Collection(Record, frozen=True):
 
 
 class Stop(Record, frozen=True):
-    """Why a run ended early: an error's kind, `interrupted`, `time-limit` or `max-failures`."""
+    """Why a run ended early."""
 
-    kind: str
+    kind: StopKind
     message: str
 
 
@@ -209,10 +237,20 @@ class Run(Record, frozen=True, kw_only=True):
     gaps: tuple[str, ...] = ()
     """What was wrong with the shards that this run was merged from."""
     warnings: tuple[str, ...] = ()
+    hosts: tuple[Host, ...] = ()
+    """One for each shard, and one more whenever it was resumed on another machine."""
+    kernel_log: tuple[str, ...] = ()
+    """The GPU driver's lines, kept after a GPU fault."""
+    unavailable: tuple[str, ...] = ()
+    """The packages that the tests' requirements list and that could not be installed."""
+
+    @property
+    def selection(self) -> Selection:
+        return self.options.selection
 
     @property
     def interrupted(self) -> bool:
-        return self.stop is not None and self.stop.kind == "interrupted"
+        return self.stop is not None and self.stop.kind == StopKind.INTERRUPTED
 
     @property
     def exit_code(self) -> int:

@@ -10,16 +10,16 @@ from gfxgate.catalog import Catalog, Family, Suite
 from gfxgate.errors import BadInput, MachineFault
 from gfxgate.options import Options
 from gfxgate.provision import host, wheel
-from gfxgate.provision.environment import Given, Managed
+from gfxgate.provision.environment import DryRunEnv, ExistingEnv, ManagedEnv
 from gfxgate.provision.venv import THIS_PYTHON, Venv, interpreter_in, python_version_in
-from gfxgate.provision.wheel import Wanted
+from gfxgate.provision.wheel import WheelQuery
 from gfxgate.records import THIS_OS, Cell, Rule, Run
 from gfxgate.results.folder import RunFolder
 from gfxgate.rules import disabled
 from gfxgate.rules.load import load as load_rules
 from gfxgate.text import REDACTED
-
-FROM_CHECKOUT = "checkout"
+from gfxgate.tree import TestTree
+from gfxgate.values import FROM_CHECKOUT as FROM_CHECKOUT
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,10 @@ class Request:
             f"cannot detect the family: {seen}. {found.problem} Name it with --family."
         )
 
-    def wanted(self, family: Family) -> Wanted:
+    def wanted(self, family: Family) -> WheelQuery:
         options = self.options
         version = self.previous.version if self.previous else ""
-        return Wanted.of(
+        return WheelQuery.of(
             self.catalog,
             options.torch,
             family,
@@ -85,18 +85,20 @@ class Request:
         name = f"{self.options.torch}-{family.name}-py{self.options.python}"
         return self.venv or files.home() / "venvs" / name
 
-    def environment(self) -> tuple[Given, Family | None]:
+    def environment(self) -> tuple[ExistingEnv, Family | None]:
         """The environment to test, and its family unless its torch is to tell that."""
         options = self.options
         if options.venv:
-            return Given(Path(options.venv)), self.family
+            return ExistingEnv(Path(options.venv)), self.family
         family = self.detected_family()
         path = self.venv_path(family)
         if options.no_install and (stamp := Venv(path).stamp()):
-            return Given(path, stamp.wheel), family
+            return ExistingEnv(path, stamp.wheel), family
+        if options.dry_run:
+            return DryRunEnv(path, self.wanted(family), options), family
         if options.host_check and not options.install_only:
             host.require(family)
-        return Managed(path, self.wanted(family), options), family
+        return ManagedEnv(path, self.wanted(family), options), family
 
 
 def previous_run(options: Options) -> Run | None:
@@ -134,7 +136,7 @@ def _check(options: Options, catalog: Catalog) -> None:
         if options.wheel or options.index or options.torch_version or options.pin:
             raise BadInput("--venv installs nothing. Drop it, or the options that choose a wheel.")
     if options.pytorch_dir:
-        if not Path(options.pytorch_dir, "test").is_dir():
+        if not TestTree.checkout(options.pytorch_dir).exists:
             raise BadInput(
                 f"--pytorch-dir {options.pytorch_dir} has no test/ folder. Check the path."
             )

@@ -4,12 +4,35 @@ import difflib
 import re
 import shlex
 from collections.abc import Iterable
+from enum import Enum
 
 _USER_INFO = re.compile(r"(?<=://)[^\s\"<>]*@")
 _SECRET_PARAMETER = re.compile(r"(?i)([?&][\w-]*(?:token|key|sig|secret|pass|cred)[\w-]*=)[^\s&]+")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\ufffe\uffff]")
 REDACTED = "***"
+
+
+class Word(str, Enum):
+    """An enumeration whose members are stored and shown as their values."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+def wildcard(pattern: str, text: str) -> bool:
+    """Whether all of `text` matches a pattern in which only `*` is special."""
+    if "*" not in pattern:
+        return pattern == text
+    first, *middle, last = pattern.split("*")
+    at, end = len(first), len(text) - len(last)
+    if at > end or not text.startswith(first) or not text.endswith(last):
+        return False
+    for piece in middle:
+        if (at := text.find(piece, at, end)) < 0:
+            return False
+        at += len(piece)
+    return True
 
 
 def redact(text: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import gfxgate
 from gfxgate import console
-from gfxgate.cli import ci, explain, machine, run, skips
+from gfxgate.cli import ci, compare, explain, history, issue, machine, run, skips
 from gfxgate.cli.parsing import Parser
 from gfxgate.errors import GfxgateError, os_fault
 from gfxgate.interrupts import Interrupts
@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="gfxgate", description=gfxgate.__doc__)
     parser.add_argument("--version", action="version", version=gfxgate.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (run, machine, skips, ci, explain):
+    for module in (run, machine, skips, ci, history, compare, explain, issue):
         module.add_commands(commands)
 
     def dispatch() -> int:

@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from gfxgate import catalog, console, matrix, reports
+from gfxgate import catalog, console, matrix, reports, values
 from gfxgate.catalog import SYSTEMS
-from gfxgate.cli import parsing
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.errors import BadInput
 from gfxgate.reports import github, terminal
@@ -31,7 +30,7 @@ def add_commands(commands: Commands) -> None:
         )
     parser.add_argument(
         "--num-shards",
-        type=parsing.whole(0, 1000),
+        type=values.whole(0, 1000),
         default=0,
         metavar="M",
         help="for each cell (the suite's own)",
@@ -48,7 +47,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "runs", nargs="+", metavar="RUN", help="run folders, or folders that hold some"
     )
-    parser.add_argument("--out", required=True, type=parsing.path, metavar="DIR")
+    parser.add_argument("--out", required=True, type=values.path, metavar="DIR")
     parser.add_argument(
         "--baseline", metavar="RUN", help="tell new failures from those in these runs"
     )
@@ -62,7 +61,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--baseline", metavar="RUN", help="refuse a sharp fall in tests that ran")
     parser.add_argument(
         "--max-drop",
-        type=parsing.whole(0, 100),
+        type=values.whole(0, 100),
         default=5,
         metavar="PERCENT",
         help="the fall allowed (5)",
@@ -82,7 +81,7 @@ def print_matrix(arguments: argparse.Namespace) -> int:
     for name in set(systems) - set(SYSTEMS):
         raise BadInput(unknown("system", name, SYSTEMS))
     try:
-        pythons = [parsing.python(word) for word in _words(arguments.python) or [MATRIX_PYTHON]]
+        pythons = [values.python(word) for word in _words(arguments.python) or [MATRIX_PYTHON]]
     except argparse.ArgumentTypeError as error:
         raise BadInput(f"--python: {error}.") from None
     known = catalog.load()

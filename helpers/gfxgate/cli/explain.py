@@ -1,13 +1,12 @@
-"""Commands that find out why: compare, replay, order, bisect."""
+"""Commands that find out why: replay, order, bisect."""
 
 import argparse
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from gfxgate import catalog, console, pipeline, preview, versions
-from gfxgate.cli import parsing, run_flags, run_options
+from gfxgate import catalog, console, pipeline, values, versions
+from gfxgate.cli import run_flags, run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.run import announce
 from gfxgate.errors import BadInput
@@ -15,10 +14,9 @@ from gfxgate.investigate import bisect, order, replay
 from gfxgate.investigate.trials import Sequences
 from gfxgate.records import Verdict, digest
 from gfxgate.reports import commands as shell
-from gfxgate.reports import comparison, parity_csv
+from gfxgate.reports import comparison
 from gfxgate.request import Request
-from gfxgate.results import compare, merge, parity
-from gfxgate.results.compare import Side
+from gfxgate.results import compare, merge
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.merge import Merged
 from gfxgate.results.outcomes import FAILURES
@@ -32,23 +30,6 @@ _ORDER_ANSWERS = {
 
 
 def add_commands(commands: Commands) -> None:
-    parser = command(commands, "compare", compare_runs)
-    parser.add_argument(
-        "a",
-        metavar="A",
-        help="a run's folder, a JUnit file or a folder of them; CUDA's under --parity",
-    )
-    parser.add_argument("b", metavar="B", help="the later one; ROCm's under --parity")
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument(
-        "--parity", action="store_true", help="list the tests that run in A and not in B"
-    )
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the parity report here")
-    parser.add_argument(
-        "--previous", type=Path, metavar="FILE", help="carry notes over from this CSV"
-    )
-    parser.add_argument("--categories", type=Path, action="append", default=[], metavar="FILE")
-
     for name, action in (("replay", replay_run), ("order", find_order)):
         parser = command(commands, name, action)
         parser.add_argument("run", metavar="RUN")
@@ -60,63 +41,16 @@ def add_commands(commands: Commands) -> None:
         run_flags.add_to(parser)
 
     parser = command(commands, "bisect", find_build)
-    parser.add_argument("--good", required=True, type=parsing.version, metavar="V")
-    parser.add_argument("--bad", required=True, type=parsing.version, metavar="V")
+    parser.add_argument("--good", required=True, type=values.version, metavar="V")
+    parser.add_argument("--bad", required=True, type=values.version, metavar="V")
     parser.add_argument(
         "--repeat",
-        type=parsing.whole(1, 1000),
+        type=values.whole(1, 1000),
         default=1,
         metavar="N",
         help="passes that make a build good",
     )
     run_flags.add_to(parser)
-
-
-def _say(lines: Iterable[str]) -> None:
-    console.say("\n".join(lines).rstrip())
-
-
-def compare_runs(arguments: argparse.Namespace) -> int:
-    """Show what changed from A to B. Exits 1 if B has new failures."""
-    if not arguments.parity and (arguments.csv or arguments.previous or arguments.categories):
-        raise BadInput("--csv, --previous and --categories belong to --parity. Add that.")
-    a, b = Side.read(arguments.a), Side.read(arguments.b)
-    a, b = a.aligned_with(b), b.aligned_with(a)
-    if arguments.parity:
-        return _compare_parity(a, b, arguments)
-    found = compare.compare(a, b)
-    for warning in found.warnings:
-        console.warn(warning)
-    if arguments.json:
-        console.say_json(found)
-    else:
-        _say(comparison.of_runs(found))
-    return 1 if found.newly_failing else 0
-
-
-def _compare_parity(cuda: Side, rocm: Side, arguments: argparse.Namespace) -> int:
-    found = parity.measure(cuda, rocm, parity.load_categories(arguments.categories))
-    warnings = list(compare.unlikeness(cuda, rocm))
-    for warning in warnings:
-        console.warn(warning)
-    if arguments.csv:
-        # Notes in the file that is about to be replaced count as well.
-        sources = [arguments.previous] if arguments.previous else []
-        sources += [arguments.csv] if arguments.csv.is_file() else []
-        parity_csv.write(arguments.csv, found, parity_csv.read_notes(sources) if sources else None)
-    if arguments.json:
-        summary = {
-            "disagreement": found.disagreement,
-            "cuda_total": found.cuda_total,
-            "rocm_only": found.rocm_only,
-        }
-        console.say_json(
-            summary
-            | {"warnings": warnings, "gaps": found.gaps, "rocm_failures": found.rocm_failures}
-        )
-    else:
-        _say(comparison.of_parity(found))
-    return 0
 
 
 def _request_like(merged: Merged, arguments: argparse.Namespace) -> Request:
@@ -150,13 +84,13 @@ def replay_run(arguments: argparse.Namespace) -> int:
         variant=variants.pop() if len(variants) == 1 else request.options.variant,
     )
     if request.options.dry_run:
-        preview.show(request)
+        pipeline.dry_run(request)
         return 0
     recording = pipeline.run(request)
     code = announce(recording)
     if recording.run.plan:
         unmatched = compare.differences(merged.run, recording.run)
-        _say(
+        console.say_lines(
             ["", *comparison.of_differences("Could not be matched", unmatched)]
             if unmatched
             else ["The set-up matches."]
@@ -191,7 +125,7 @@ def find_order(arguments: argparse.Namespace) -> int:
     if answer.kind != "order":
         console.say(f"{_ORDER_ANSWERS[answer.kind]} ({count(sequences.runs, 'run')})")
         return Verdict.FAILED.exit_code
-    _say(
+    console.say_lines(
         [
             f"{target.id} fails after ({count(sequences.runs, 'run')}):",
             *(f"  {test}" for test in answer.culprits),
@@ -217,5 +151,5 @@ def find_build(arguments: argparse.Namespace) -> int:
     name = digest([replace(options.redacted(), timeout=0), arguments.good, arguments.bad])[:8]
     out = Path(options.out or f"results/bisect-{name}").absolute()
     search = bisect.Bisection(Request.of(options, known), out, arguments.repeat)
-    _say(bisect.conclusion(search.search(arguments.good, arguments.bad)))
+    console.say_lines(bisect.conclusion(search.search(arguments.good, arguments.bad)))
     return 0

@@ -4,15 +4,15 @@ import argparse
 import time
 from pathlib import Path
 
-from gfxgate import catalog, console, doctor, files, versions
+from gfxgate import catalog, console, doctor, files, values, versions
 from gfxgate.catalog import SYSTEMS
-from gfxgate.cli import parsing, run_options
+from gfxgate.cli import run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.errors import NoWheel
-from gfxgate.provision import wheel
+from gfxgate.provision import source, wheel
 from gfxgate.provision.device import INSIDE
 from gfxgate.provision.venv import THIS_PYTHON, Venv
-from gfxgate.provision.wheel import Wanted
+from gfxgate.provision.wheel import WheelQuery
 from gfxgate.records import THIS_OS
 
 
@@ -20,15 +20,15 @@ def add_commands(commands: Commands) -> None:
     parser = command(commands, "doctor", check_machine)
     parser.add_argument("--family", default="", help="the family that the machine should have")
     parser.add_argument(
-        "--venv", type=parsing.path, default="", help="probe with this environment's torch"
+        "--venv", type=values.path, default="", help="probe with this environment's torch"
     )
-    parser.add_argument("--device-timeout", type=parsing.seconds, default=120, metavar="S")
+    parser.add_argument("--device-timeout", type=values.seconds, default=120, metavar="S")
 
     parser = command(commands, "wheels", wheels)
     parser.add_argument("--torch", required=True, metavar="CHANNEL")
     parser.add_argument("--family", required=True)
     parser.add_argument("--index", default="", metavar="NAME|URL")
-    parser.add_argument("--python", type=parsing.python, default=THIS_PYTHON, metavar="X.Y")
+    parser.add_argument("--python", type=values.python, default=THIS_PYTHON, metavar="X.Y")
     parser.add_argument("--os", choices=SYSTEMS, default=THIS_OS)
     parser.add_argument(
         "--all", action="store_true", help="include builds with no wheel for this Python and system"
@@ -37,7 +37,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = command(commands, "prune", prune)
     parser.add_argument(
-        "--older-than", type=parsing.whole(0), default=0, metavar="DAYS", help="keep what is newer"
+        "--older-than", type=values.whole(0), default=0, metavar="DAYS", help="keep what is newer"
     )
     command(commands, "plugin-path", plugin_path)
 
@@ -57,7 +57,9 @@ def wheels(arguments: argparse.Namespace) -> int:
     known = catalog.load()
     index = arguments.index or run_options.defaults(known).get("index", "")
     python, os = arguments.python, arguments.os
-    wanted = Wanted.of(known, arguments.torch, known.family(arguments.family), python, index, os=os)
+    wanted = WheelQuery.of(
+        known, arguments.torch, known.family(arguments.family), python, index, os=os
+    )
     builds = wheel.listed(wanted)
     shown = [build for build in builds if arguments.all or build.fits(python, os)]
     if len(shown) < len(builds):
@@ -99,14 +101,10 @@ def prune(arguments: argparse.Namespace) -> int:
             if path.is_dir() and path.stat().st_mtime <= cutoff
         ]
 
-    busy = False
-    for path in old("venvs/*"):
-        removed = Venv(path).remove_if_idle()
-        busy |= not removed
+    removals = {path: Venv(path).remove_if_idle() for path in old("venvs/*")}
+    removals |= {path: source.remove_if_idle(path) for path in old("sources/*")}
+    for path, removed in removals.items():
         console.say(f"removed {path}" if removed else f"kept {path}, which a run is using")
-    for path in [] if busy else old("sources/*"):
-        files.remove_tree(path)
-        console.say(f"removed {path}")
     return 0
 
 

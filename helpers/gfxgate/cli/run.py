@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gfxgate import catalog, console, pipeline, preview
+from gfxgate import catalog, console, pipeline
 from gfxgate.cli import run_flags, run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.investigate import trust
-from gfxgate.recording import Recording
+from gfxgate.pipeline.recording import Recording
 from gfxgate.reports import github, terminal
-from gfxgate.reports.story import Story
+from gfxgate.reports.model import Report
 from gfxgate.request import Request
 
 
@@ -28,7 +28,7 @@ def carry_out(flags: Mapping[str, Any], venv: Path | None = None) -> int:
     known = catalog.load()
     request = Request.of(run_options.resolve(flags, known), known, venv)
     if request.options.dry_run:
-        preview.show(request)
+        pipeline.dry_run(request)
         return 0
     if request.options.install_only:
         pipeline.install(request)
@@ -39,7 +39,7 @@ def carry_out(flags: Mapping[str, Any], venv: Path | None = None) -> int:
 
 
 def announce(recording: Recording) -> int:
-    story = Story.of(recording.run, recording.results)
+    story = Report.of(recording.run, recording.results)
     if stop := recording.run.stop:
         console.note(f"stopped: {stop.message}")
     terminal.show(story, recording.folder.path)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gfxgate import catalog, console, files, pipeline, versions
+from gfxgate import catalog, console, files, pipeline, values, versions
 from gfxgate.catalog import SYSTEMS, Catalog
-from gfxgate.cli import parsing, run_flags, run_options
+from gfxgate.cli import run_flags, run_options
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
@@ -36,8 +36,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--torch", metavar="CHANNEL")
     parser.add_argument("--family")
     parser.add_argument("--os", choices=SYSTEMS)
-    parser.add_argument("--python", type=parsing.python, metavar="X.Y")
-    parser.add_argument("--rocm", type=parsing.version, metavar="V")
+    parser.add_argument("--python", type=values.python, metavar="X.Y")
+    parser.add_argument("--rocm", type=values.version, metavar="V")
     parser.add_argument("--suite")
     parser.add_argument("--json", action="store_true")
     _add_rule_sources(parser)
@@ -60,7 +60,7 @@ def add_commands(commands: Commands) -> None:
     parser = command(commands, "audit", audit_rules)
     parser.add_argument(
         "--repeat",
-        type=parsing.whole(0, 1000),
+        type=values.whole(0, 1000),
         default=1,
         metavar="N",
         help="runs to make; 0 judges by --runs alone",

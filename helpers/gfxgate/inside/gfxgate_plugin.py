@@ -16,7 +16,7 @@ import pytest
 import gfxgate_speedups
 from gfxgate_channel import Channel, InFlight, Stacks
 from gfxgate_ids import identify
-from gfxgate_module import ScriptModule
+from gfxgate_script import ScriptModule
 
 _clock = time.perf_counter  # Taken now, since a test may mock the clock.
 _MOST_CAPTURED_LOG = 1 << 20

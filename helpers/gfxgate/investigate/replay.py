@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from gfxgate import console, versions
 from gfxgate.catalog import Catalog
 from gfxgate.errors import BadInput
+from gfxgate.ids import normalize
 from gfxgate.investigate import trust
 from gfxgate.options import Options
 from gfxgate.provision import indexes
@@ -21,7 +22,6 @@ from gfxgate.records import Run
 from gfxgate.request import Request
 from gfxgate.results.merge import Merged
 from gfxgate.results.outcomes import FAILURES, Result
-from gfxgate.runner.suites import normalize
 from gfxgate.runner.variables import STEERING
 from gfxgate.text import REDACTED, nearest, redact, some
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from gfxgate import console, pipeline
 from gfxgate.errors import GfxgateError
 from gfxgate.investigate.replay import narrowed
-from gfxgate.recording import Recording
+from gfxgate.pipeline.recording import Recording
 from gfxgate.records import Run
 from gfxgate.request import Request
 from gfxgate.results.outcomes import FAILURES, Outcome, Result

@@ -1,7 +1,9 @@
 """The environment under test: one that we build and stamp, or one that the user gave."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,13 +15,22 @@ from gfxgate.provision import packages, wheel
 from gfxgate.provision.install import Installer, device_targets
 from gfxgate.provision.packages import Needs
 from gfxgate.provision.venv import Stamp, Venv, interpreter_in
-from gfxgate.provision.wheel import Choice, Wanted
+from gfxgate.provision.wheel import Choice, WheelQuery
 from gfxgate.records import Gpu, Wheel, digest
 from gfxgate.text import first_line
 
 
-class Given:
+@dataclass(frozen=True)
+class TestPackages:
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of all that the venv holds; empty if nothing can have changed."""
+    unavailable: tuple[str, ...] = ()
+
+
+class ExistingEnv:
     """An environment to use as it is: --venv, or nox's -R."""
+
+    installs = False
 
     def __init__(self, path: Path, wheel: Wheel | None = None) -> None:
         self.path = path
@@ -33,8 +44,14 @@ class Given:
     def preparing(self, then_in_use: ExitStack) -> Iterator[None]:
         yield
 
-    def choose_wheel(self) -> None:
-        """Settle which wheel is to be tested."""
+    @property
+    def has_wheel(self) -> bool:
+        """Whether the chosen wheel is installed."""
+        return True
+
+    def choose_wheel(self) -> Wheel | None:
+        """The wheel to test. None if only the installed torch can tell."""
+        return self.wheel
 
     def install_wheel(self) -> None:
         console.step("venv", f"using {self.path} as it is")
@@ -42,15 +59,16 @@ class Given:
     def check_device_wheel(self, gpu: Gpu) -> None:
         """Refuse a GPU that the installed build is known to have no code for."""
 
-    def install_test_packages(self, find_needs: Callable[[], Needs]) -> dict[str, str]:
-        """Return the versions of the packages, as far as this may have changed them."""
-        return {}
+    def install_test_packages(self, find_needs: Callable[[], Needs]) -> TestPackages:
+        return TestPackages()
 
 
-class Managed(Given):
+class ManagedEnv(ExistingEnv):
     """A venv that is brought in line with the options, and left alone if it already is."""
 
-    def __init__(self, path: Path, wanted: Wanted, options: Options) -> None:
+    installs = True
+
+    def __init__(self, path: Path, wanted: WheelQuery, options: Options) -> None:
         super().__init__(path)
         self._venv = Venv(path)
         self._wanted = wanted
@@ -61,11 +79,12 @@ class Managed(Given):
         with self._venv.preparing(then_in_use):
             yield
 
-    def choose_wheel(self) -> None:
+    def choose_wheel(self) -> Wheel:
         self._choice = self._choose()
         self.wheel = self._choice.wheel
         origin = "local files" if self.wheel.files else self.wheel.index or "the usual index"
         console.step("wheel", f"torch {self.wheel.version} from {origin}")
+        return self.wheel
 
     def _choose(self) -> Choice:
         if self._options.wheel:
@@ -102,11 +121,11 @@ class Managed(Given):
         return bare == self._stamp_for(wheel)
 
     @property
-    def up_to_date(self) -> bool:
+    def has_wheel(self) -> bool:
         return self._holds(self._choice.wheel)
 
     def install_wheel(self) -> None:
-        if self.up_to_date:
+        if self.has_wheel:
             console.step("venv", f"reusing {self.path}")
             return
         console.step("venv", f"installing into {self.path} (Python {self._wanted.python})")
@@ -122,7 +141,7 @@ class Managed(Given):
                 "Choose another build with --torch-version."
             )
 
-    def install_test_packages(self, find_needs: Callable[[], Needs]) -> dict[str, str]:
+    def install_test_packages(self, find_needs: Callable[[], Needs]) -> TestPackages:
         needs, stamp = find_needs(), self._venv.stamp()
         assert stamp
         wanted = {*needs.packages, *(["torchvision"] if needs.torchvision else [])}
@@ -139,10 +158,30 @@ class Managed(Given):
             self._venv.restamp(stamp := replace(stamp, relaxed=tuple(relaxed)))
         for remark in stamp.relaxed:
             console.warn(remark)
-        return {name: got.version for name, got in sorted(self._venv.installed().items())}
+        return TestPackages(
+            {name: got.version for name, got in sorted(self._venv.installed().items())}
+        )
 
     def _add_torchvision(self) -> None:
         try:
             Installer(self._venv, self._wanted, self._choice).torchvision()
         except NoWheel as error:
             console.warn(f"{first_line(str(error))} Tests that need torchvision will skip or fail.")
+
+
+class DryRunEnv(ManagedEnv):
+    """Chooses the wheel as a run would, and changes nothing."""
+
+    @property
+    def python(self) -> Path:
+        return super().python if self.has_wheel else Path(sys.executable)
+
+    @contextmanager
+    def preparing(self, then_in_use: ExitStack) -> Iterator[None]:
+        yield
+
+    def install_wheel(self) -> None:
+        pass
+
+    def install_test_packages(self, find_needs: Callable[[], Needs]) -> TestPackages:
+        return TestPackages()

@@ -21,7 +21,7 @@ TIMEOUT = 30
 
 
 @dataclass(frozen=True)
-class Place:
+class IndexUrl:
     """An index's address for one family."""
 
     url: str
@@ -36,7 +36,7 @@ class Place:
 @dataclass(frozen=True)
 class Build:
     version: str
-    place: Place
+    place: IndexUrl
     tags: frozenset[Tag]
 
     def fits(self, python: str, os: str) -> bool:
@@ -58,7 +58,7 @@ def fits(tags: frozenset[Tag], python: str, os: str) -> bool:
     )
 
 
-def places(catalog: Catalog, channel: Channel, family: Family, index: str) -> list[Place]:
+def places(catalog: Catalog, channel: Channel, family: Family, index: str) -> list[IndexUrl]:
     """Where to look, in order. None at all means the user's usual index."""
     names = channel.indexes
     if index:
@@ -67,7 +67,7 @@ def places(catalog: Catalog, channel: Channel, family: Family, index: str) -> li
         reference = channel.reference_indexes.get(family.name)
         names = (reference,) if reference else ()
     found = [
-        Place(entry.url.replace("{folder}", folder), entry.device_extras)
+        IndexUrl(entry.url.replace("{folder}", folder), entry.device_extras)
         for entry in map(catalog.index, names)
         for folder in (family.folders if "{folder}" in entry.url else [""])
     ]
@@ -79,7 +79,7 @@ def places(catalog: Catalog, channel: Channel, family: Family, index: str) -> li
     return found
 
 
-def builds(place: Place, project: str = "torch") -> list[Build]:
+def builds(place: IndexUrl, project: str = "torch") -> list[Build]:
     """The project's builds at `place`, newest first."""
     listing = _read_page(place, f"{project}/")
     if listing is None:
@@ -101,7 +101,7 @@ def _wheels_of(project: str, file_names: list[str]) -> Iterator[tuple[str, froze
             yield str(version), tags
 
 
-def _read_page(place: Place, page: str) -> list[str] | None:
+def _read_page(place: IndexUrl, page: str) -> list[str] | None:
     """The file names on a page, or None if the index says that there is no such page."""
     # Imported here because it takes longer than all the rest of a warm start.
     import requests

@@ -19,10 +19,10 @@ from gfxgate import console, versions
 from gfxgate.catalog import Family
 from gfxgate.errors import NoWheel
 from gfxgate.provision import indexes
-from gfxgate.provision.indexes import Place
+from gfxgate.provision.indexes import IndexUrl
 from gfxgate.provision.uv import UvFailed
 from gfxgate.provision.venv import Venv
-from gfxgate.provision.wheel import Choice, Wanted
+from gfxgate.provision.wheel import Choice, WheelQuery
 
 _RESERVED = re.compile(r"torch(vision|audio)?|rocm.*|amd-.*|(pytorch-)?triton(-.*)?")
 
@@ -38,7 +38,7 @@ def device_targets(venv: Venv, package: str = "torch") -> list[str]:
 
 
 def install_ordinary(
-    venv: Venv, requirements: Iterable[str], *arguments: str, only: Place | None = None
+    venv: Venv, requirements: Iterable[str], *arguments: str, only: IndexUrl | None = None
 ) -> None:
     """Install packages with their dependencies, leaving torch and its companions as they are."""
 
@@ -60,7 +60,7 @@ def install_ordinary(
 @dataclass(frozen=True)
 class Installer:
     venv: Venv
-    wanted: Wanted
+    wanted: WheelQuery
     choice: Choice
 
     @property
@@ -169,7 +169,7 @@ class Installer:
                     raise
         return self._from_place(command, last)
 
-    def _from_place(self, command: list[str], place: Place | None) -> None:
+    def _from_place(self, command: list[str], place: IndexUrl | None) -> None:
         # The rocm sdist would otherwise guess its family from the machine that builds it.
         folder = place.url.rstrip("/").rpartition("/")[2] if place else ""
         variables = {"ROCM_SDK_TARGET_FAMILY": folder} if folder in self._family.folders else {}
@@ -198,7 +198,7 @@ class Installer:
                 "Point UV_DEFAULT_INDEX at an index that has it.",
             ) from None
 
-    def _offers(self, place: Place, requirements: list[str]) -> bool:
+    def _offers(self, place: IndexUrl, requirements: list[str]) -> bool:
         try:
             install_ordinary(self.venv, requirements, only=place)
         except UvFailed:

@@ -15,6 +15,7 @@ from gfxgate.catalog import Catalog, Suite
 from gfxgate.provision.install import install_ordinary, is_reserved
 from gfxgate.provision.uv import UvFailed
 from gfxgate.provision.venv import Venv
+from gfxgate.tree import TestTree
 
 PINS = ".ci/docker/requirements-ci.txt"
 
@@ -27,14 +28,14 @@ class Needs:
 
 
 def needs(
-    catalog: Catalog, suite: Suite, root: Path | None, names: Iterable[str], own_pins: Iterable[str]
+    catalog: Catalog, suite: Suite, tree: TestTree, names: Iterable[str], own_pins: Iterable[str]
 ) -> Needs:
     """What the files called `names` need, in the checkout at `root`; the smoke suite has none."""
     given = [Requirement(pin) for pin in own_pins]
     packages = suite.packages or catalog.packages.always
-    if root is None:
+    if not tree.is_checkout:
         return Needs(packages, tuple(given))
-    pins = read_pins(root)
+    pins = read_pins(tree.root)
     beyond = [name for name in names if name not in catalog.suites["core"].files]
     optional = catalog.packages.if_listed + (catalog.packages.beyond_core if beyond else ())
     listed = {_name(pin) for pin in pins}
@@ -42,7 +43,7 @@ def needs(
     return Needs(
         packages + tuple(one for one in optional if _name(Requirement(one)) in listed),
         (*given, *(pin for pin in pins if _name(pin) not in overridden)),
-        any(_imports_torchvision(root / "test" / name) for name in beyond),
+        any(_imports_torchvision(tree.path_of(name)) for name in beyond),
     )
 
 

@@ -7,10 +7,11 @@ files that walk them do not.
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
 import msgspec
 from msgspec.structs import replace
 
@@ -60,6 +61,29 @@ def again(source: Source, wheel: Wheel, channel: Channel, options: Options) -> S
     if not folder.is_dir():
         _fetched(wheel, channel, replace(options, ref=source.commit))
     return replace(source, path=str(folder))
+
+
+@contextmanager
+def in_use(source: Source) -> Iterator[None]:
+    """Keep `prune` from removing a fetched checkout."""
+    with ExitStack() as held:
+        if source.fetched:
+            lock = held.enter_context(closing(_lock_of(Path(source.path))))
+            held.enter_context(lock.read_lock())
+        yield
+
+
+def remove_if_idle(folder: Path) -> bool:
+    try:
+        with closing(_lock_of(folder)) as lock, lock.write_lock(0):
+            files.remove_tree(folder)
+    except filelock.Timeout:
+        return False
+    return True
+
+
+def _lock_of(folder: Path) -> filelock.ReadWriteLock:
+    return filelock.ReadWriteLock(f"{folder}.use.lock", is_singleton=False)
 
 
 def repositories(channel: Channel, options: Options) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from gfxgate import console
 from gfxgate.errors import Blocked, MachineFault, NoWheel, Unreachable
-from gfxgate.provision.indexes import Place
+from gfxgate.provision.indexes import IndexUrl
 from gfxgate.records import THIS_OS
 from gfxgate.text import last_lines, redact
 
@@ -74,7 +74,7 @@ class Uv:
         self,
         arguments: Iterable[str],
         *,
-        only: Place | None = None,
+        only: IndexUrl | None = None,
         variables: Mapping[str, str] = {},
         stdin: str = "",
     ) -> str:

@@ -12,7 +12,7 @@ from gfxgate import console, versions
 from gfxgate.catalog import Catalog, Channel, Family
 from gfxgate.errors import BadInput, NoWheel
 from gfxgate.provision import indexes
-from gfxgate.provision.indexes import Build, Place
+from gfxgate.provision.indexes import Build, IndexUrl
 from gfxgate.provision.uv import Uv, UvFailed, usual_index
 from gfxgate.records import THIS_OS, Wheel
 from gfxgate.text import count, nearest
@@ -21,13 +21,13 @@ STALE_AFTER_DAYS = 7
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WheelQuery:
     """A description of the wheel that would do."""
 
     channel: Channel
     family: Family
     python: str
-    places: tuple[Place, ...]
+    places: tuple[IndexUrl, ...]
     version: str = ""
     os: str = THIS_OS
 
@@ -41,7 +41,7 @@ class Wanted:
         index: str = "",
         version: str = "",
         os: str = THIS_OS,
-    ) -> "Wanted":
+    ) -> "WheelQuery":
         found = catalog.channel(channel)
         places = tuple(indexes.places(catalog, found, family, index))
         return cls(found, family, python, places, version, os)
@@ -61,15 +61,15 @@ class Wanted:
 @dataclass(frozen=True)
 class Choice:
     wheel: Wheel
-    places: tuple[Place, ...] = ()
+    places: tuple[IndexUrl, ...] = ()
     """Where torch and its companions come from. None at all means the user's usual index."""
     files: tuple[Path, ...] = ()
 
 
-def listed(wanted: Wanted) -> list[Build]:
+def listed(wanted: WheelQuery) -> list[Build]:
     """Every build of the channel on its indexes, newest first."""
     by_version: dict[str, Build] = {}
-    for place in wanted.places or [Place(usual_index())]:
+    for place in wanted.places or [IndexUrl(usual_index())]:
         for build in indexes.builds(place):
             known = by_version.get(build.version)
             if wanted.admits(build.version) and not (
@@ -79,7 +79,7 @@ def listed(wanted: Wanted) -> list[Build]:
     return sorted(by_version.values(), key=lambda b: versions.build_order(b.version), reverse=True)
 
 
-def choose(wanted: Wanted) -> Choice:
+def choose(wanted: WheelQuery) -> Choice:
     """The newest fitting build on the first index that has one."""
     if not wanted.places:
         return Choice(Wheel(_picked_by_uv(wanted)))
@@ -108,7 +108,7 @@ def choose(wanted: Wanted) -> Choice:
     raise NoWheel(f"there is no wheel of {wanted}. Looked in:{tried}\n{advice}")
 
 
-def local(paths: Sequence[str], wanted: Wanted) -> Choice:
+def local(paths: Sequence[str], wanted: WheelQuery) -> Choice:
     """Wheel files as the choice."""
     files = tuple(Path(path) for path in paths)
     wheel = Wheel(local_version(paths), files={file.name: _sha256(file) for file in files})
@@ -138,12 +138,12 @@ def local_version(paths: Iterable[str]) -> str:
     return found[0]
 
 
-def _builds_in_turn(places: Iterable[Place]) -> Iterator[Build]:
+def _builds_in_turn(places: Iterable[IndexUrl]) -> Iterator[Build]:
     for place in places:
         yield from indexes.builds(place)
 
 
-def _picked_by_uv(wanted: Wanted) -> str:
+def _picked_by_uv(wanted: WheelQuery) -> str:
     series = wanted.channel.name
     requirement = f"torch=={wanted.version}" if wanted.version else f"torch~={series}.0"
     try:
@@ -152,7 +152,7 @@ def _picked_by_uv(wanted: Wanted) -> str:
         raise failure.as_error(f"find {wanted}", "Try another --python or --torch.") from None
 
 
-def _warn_if_stale(wanted: Wanted, version: str) -> None:
+def _warn_if_stale(wanted: WheelQuery, version: str) -> None:
     built = versions.date_of(version)
     if built and wanted.channel.name == versions.NIGHTLY and not wanted.version:
         age = (date.today() - built).days

@@ -9,7 +9,7 @@ import msgspec
 from gfxgate import files
 from gfxgate.records import Run
 from gfxgate.reports import deselect, html, junit, markdown
-from gfxgate.reports.story import Story
+from gfxgate.reports.model import Report
 from gfxgate.results import durations
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.merge import Merged, Overview, Survey
@@ -17,26 +17,26 @@ from gfxgate.results.outcomes import Result
 
 
 def write_run(
-    folder: RunFolder, run: Run, results: Sequence[Result], story: Story | None = None
+    folder: RunFolder, run: Run, results: Sequence[Result], story: Report | None = None
 ) -> None:
     """Fill a run's folder. run.json comes last, so that `finished` vouches for the rest."""
     folder.write_results(results)
     files.write(folder.path / "deselect.txt", deselect.render(results))
     junit.write(folder.path / "junit.xml", run, results)
-    _write_pages(folder.path, story or Story.of(run, results))
+    _write_pages(folder.path, story or Report.of(run, results))
     folder.write_run(run)
 
 
-def write_merged(out: Path, survey: Survey, baseline: Survey | None) -> Story:
+def write_merged(out: Path, survey: Survey, baseline: Survey | None) -> Report:
     """One cell makes `out` a run's folder. Several get one each under cells/."""
     single = len(survey.shards) == 1
-    whole = Story(problems=survey.problems, has_baseline=baseline is not None)
+    whole = Report(problems=survey.problems, has_baseline=baseline is not None)
     for merged in survey:
         run, name = merged.run, merged.run.cell.name
         before = baseline.counterpart(run.cell, alone=single) if baseline else None
         if single:
             run = survey.doubting(merged)
-        own = Story.of(run, merged.results, before)
+        own = Report.of(run, merged.results, before)
         folder = RunFolder(out if single else out / "cells" / name)
         _gather_logs(merged, folder)
         write_run(folder, run, merged.results, own)
@@ -52,7 +52,7 @@ def write_merged(out: Path, survey: Survey, baseline: Survey | None) -> Story:
     return whole
 
 
-def _write_pages(folder: Path, story: Story) -> None:
+def _write_pages(folder: Path, story: Report) -> None:
     files.write(folder / "summary.md", markdown.render(story))
     files.write(folder / "report.html", html.render(story))
 

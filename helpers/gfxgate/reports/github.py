@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gfxgate import console
 from gfxgate.reports import markdown
-from gfxgate.reports.story import Story
+from gfxgate.reports.model import Report
 from gfxgate.text import clip, printable
 
 SUMMARY_LIMIT = 1 << 20
@@ -13,7 +13,7 @@ MOST_ANNOTATIONS = 10
 _CUT = b"\n\nCut to GitHub's size limit; see summary.md.\n"
 
 
-def publish(story: Story) -> None:
+def publish(story: Report) -> None:
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             _append(Path(summary), f"\n{markdown.render(story)}".encode())

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from gfxgate.records import Rule
-from gfxgate.reports.story import ASIDES, Cause, CellStory, Finding, Story
+from gfxgate.reports.model import ASIDES, Cause, CellReport, Finding, Report
 from gfxgate.results.outcomes import FAILURES, Outcome
 from gfxgate.rules.conditions import release
 from gfxgate.text import clip, count, duration, printable
@@ -18,7 +18,7 @@ MOST_WITH_OUTPUT = 300
 MOST_ASIDES = 200
 
 
-def render(story: Story) -> str:
+def render(story: Report) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
         autoescape=True,
@@ -59,14 +59,14 @@ def _excerpt(cause: Cause, causes: int) -> tuple[Cause, list[Finding], int]:
     return cause, findings[: MOST_FINDINGS // causes], max(1, MOST_WITH_OUTPUT // causes)
 
 
-def _grid(story: Story) -> dict[str, dict[str, list[CellStory]]]:
-    grid: dict[str, dict[str, list[CellStory]]] = {}
+def _grid(story: Report) -> dict[str, dict[str, list[CellReport]]]:
+    grid: dict[str, dict[str, list[CellReport]]] = {}
     for cell in sorted(story.cells, key=lambda cell: cell.run.cell.family):
         grid.setdefault(cell.run.cell.family, {}).setdefault(cell.run.cell.channel, []).append(cell)
     return grid
 
 
-def _rules(story: Story) -> list[tuple[Rule, int, set[str], bool]]:
+def _rules(story: Report) -> list[tuple[Rule, int, set[str], bool]]:
     """Each rule, its matches in all cells, its names that match in none, and if inherited."""
     hits: Counter[Rule] = Counter()
     idle: dict[Rule, set[str]] = {}

@@ -6,9 +6,9 @@ from itertools import groupby
 from pathlib import Path
 
 from gfxgate import files
+from gfxgate.ids import split_class
 from gfxgate.records import Run, label
 from gfxgate.results.outcomes import Outcome, Result
-from gfxgate.rules.match import split_class
 from gfxgate.text import first_line, printable
 
 _HEAD, _FOOT = (

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from gfxgate.reports.story import ASIDES, CellStory, Story
+from gfxgate.reports.model import ASIDES, CellReport, Report
 from gfxgate.text import count, duration, first_line, some
 
 _MOST_CAUSES, _MOST_TESTS, _MOST_LINES = 20, 5, 20
 
 
-def render(story: Story) -> str:
+def render(story: Report) -> str:
     return "\n".join(_lines(story)) + "\n"
 
 
@@ -28,7 +28,7 @@ def _listed(title: str, items: list[str], total: int = 0) -> Iterator[str]:
             yield f"- and {total - _MOST_LINES:,} more"
 
 
-def _lines(story: Story) -> Iterator[str]:
+def _lines(story: Report) -> Iterator[str]:
     yield f"## gfxgate: {story.verdict}"
     yield ""
     yield (
@@ -61,7 +61,7 @@ def _lines(story: Story) -> Iterator[str]:
         yield from _details(story.cells[0])
 
 
-def _failures(story: Story) -> Iterator[str]:
+def _failures(story: Report) -> Iterator[str]:
     causes = story.causes()
     if causes:
         yield from ("", f"### Failures by cause ({len(story.failures):,})", "")
@@ -78,7 +78,7 @@ def _failures(story: Story) -> Iterator[str]:
         yield f"- and {count(len(causes) - _MOST_CAUSES, 'more cause')}; see report.html"
 
 
-def _details(cell: CellStory) -> Iterator[str]:
+def _details(cell: CellReport) -> Iterator[str]:
     run = cell.run
     hits = [
         f"{code(rule.source)} {rule.action}: {count(number, 'test')}"

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from gfxgate.console import say
 from gfxgate.records import Run
-from gfxgate.reports.story import ASIDES, Story
+from gfxgate.reports.model import ASIDES, Report
 from gfxgate.text import count, duration, first_line, some
 
 _MOST_CAUSES, _MOST_TESTS = 10, 5
 
 
-def show(story: Story, folder: Path) -> None:
+def show(story: Report, folder: Path) -> None:
     causes = story.causes()
     for cause in causes[:_MOST_CAUSES]:
         say(f"\ncause: {first_line(cause.findings[0].result.message) or cause.title}")

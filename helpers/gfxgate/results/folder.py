@@ -12,7 +12,7 @@ import filelock
 import msgspec
 
 from gfxgate import files
-from gfxgate.errors import BadInput
+from gfxgate.errors import BadInput, StopKind
 from gfxgate.records import FORMAT, Key, Run, Stop
 from gfxgate.results import journal
 from gfxgate.results.ledger import Ledger
@@ -46,6 +46,10 @@ class RunFolder:
     @property
     def journal(self) -> Path:
         return self.path / "journal.jsonl"
+
+    @property
+    def durations(self) -> Path:
+        return self.path / "durations.json"
 
     @property
     def logs(self) -> Path:
@@ -121,7 +125,7 @@ class RunFolder:
             return run, self._read_results(run)
         ledger = Ledger(run, journal.read(self.journal))
         results = list(ledger.results())
-        unfinished = Stop("unfinished", "the run was killed, or is still going")
+        unfinished = Stop(StopKind.UNFINISHED, "the run was killed, or is still going")
         return concluded(
             msgspec.structs.replace(ledger.summed_up(), stop=unfinished), results
         ), results

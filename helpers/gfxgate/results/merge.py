@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gfxgate import files
-from gfxgate.errors import BadInput
+from gfxgate.errors import BadInput, StopKind
 from gfxgate.records import Cell, Key, Plan, Record, Run, Verdict
 from gfxgate.results import folder
 from gfxgate.results.folder import RunFolder
@@ -203,7 +203,7 @@ def _combined(runs: list[Run], gaps: list[str]) -> Run:
             unmatched[source] = tuple(name for name in unmatched.get(source, idle) if name in idle)
     stops = sorted(
         (run.stop for run in runs if run.stop),
-        key=lambda stop: (stop.kind != "broken-wheel", stop.kind not in BLOCKING),
+        key=lambda stop: (stop.kind != StopKind.BROKEN_WHEEL, stop.kind not in BLOCKING),
     )
     plan = first.plan and Plan(
         tuple(replace(task, shares=(1,)) for task in first.plan.tasks),

@@ -9,10 +9,10 @@ import msgspec
 
 from gfxgate import files
 from gfxgate.errors import BadInput
+from gfxgate.ids import split_class
 from gfxgate.records import Record
 from gfxgate.results.compare import Side
 from gfxgate.results.outcomes import Outcome, Result
-from gfxgate.rules.match import split_class
 from gfxgate.text import first_line, unknown
 
 OTHER = "Misc"

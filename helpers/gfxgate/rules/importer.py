@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gfxgate.errors import BadInput
+from gfxgate.ids import split_class
 from gfxgate.records import Rule
 from gfxgate.rules import disabled, therock
 from gfxgate.rules.conditions import ranges, release
-from gfxgate.rules.match import split_class
 from gfxgate.rules.therock import Entry
 from gfxgate.text import clip, some
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from gfxgate.ids import normalize
 from gfxgate.records import Rule
 from gfxgate.rules.match import split_class, wildcard
-from gfxgate.runner.suites import normalize
 
 
 def parts(test: str) -> tuple[str, str, str]:

@@ -5,29 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from gfxgate.ids import split_class as split_class
 from gfxgate.records import Rule
+from gfxgate.text import wildcard as wildcard
 
 _PRECEDENCE = {"skip": 0, "flaky": 1, "xfail": 2}
-
-
-def wildcard(pattern: str, text: str) -> bool:
-    if "*" not in pattern:
-        return pattern == text
-    first, *middle, last = pattern.split("*")
-    at, end = len(first), len(text) - len(last)
-    if at > end or not text.startswith(first) or not text.endswith(last):
-        return False
-    for piece in middle:
-        if (at := text.find(piece, at, end)) < 0:
-            return False
-        at += len(piece)
-    return True
-
-
-def split_class(name: str) -> tuple[str, str]:
-    """`Class::test[a::b]` as its class, which may be empty, and its test."""
-    cut = name.partition("[")[0].rfind("::")
-    return ("", name) if cut < 0 else (name[:cut], name[cut + 2 :])
 
 
 def hides_file(rule: Rule) -> bool:

@@ -1,1 +1,1 @@
-"""Plans a run and supervises the processes that carry it out."""
+"""Runs a plan: schedules its tests on worker processes, and supervises them."""

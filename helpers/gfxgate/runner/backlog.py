@@ -9,7 +9,7 @@ from gfxgate.records import Key, Task
 from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.match import hides_file
-from gfxgate.runner.pool import Room
+from gfxgate.runner.pool import Exclusivity
 
 _HANDFUL_SECONDS = 0.25
 _LARGEST_HANDFUL = 256
@@ -21,7 +21,7 @@ class Job:
     """Tests of one file that may share processes."""
 
     task: Task
-    room: Room
+    room: Exclusivity
     pending: deque[str] | None = None
     """None until the file has been collected."""
     one_each: bool = False
@@ -48,7 +48,7 @@ class Job:
     @property
     def wants_help(self) -> bool:
         """Whether one more process would save more time than it takes to start."""
-        if not self.has_work or self.one_each or self.room is not Room.SHARED:
+        if not self.has_work or self.one_each or self.room is not Exclusivity.SHARED:
             return False
         if self.pending is None:  # A file that is known to be long need not prove it first.
             return not self.task.ids and self.task.weight / max(1, self.hands) > _LONG_FILE_SECONDS
@@ -85,12 +85,12 @@ class Backlog:
             self.fill(job)
             for test in ledger.collected[job.task.key].ids:
                 self.retry_if_due(job.task, test)
-        self.jobs.sort(key=lambda job: job.room is Room.MACHINE and not job.task.distributed)
+        self.jobs.sort(key=lambda job: job.room is Exclusivity.MACHINE and not job.task.distributed)
 
-    def _room_for(self, task: Task) -> Room:
+    def _room_for(self, task: Task) -> Exclusivity:
         if task.distributed or self._ledger.strandings[task.key]:
-            return Room.MACHINE
-        return Room.GPU if task.alone else Room.SHARED
+            return Exclusivity.MACHINE
+        return Exclusivity.GPU if task.alone else Exclusivity.SHARED
 
     def fill(self, job: Job) -> None:
         """Give a file's job its tests. Those with needs of their own get jobs of their own."""
@@ -103,10 +103,12 @@ class Backlog:
             key = test, task.variant
             if key in ledger.attempts or ledger.is_deselected(key):
                 continue
-            room = Room.GPU if test in serial and job.room is Room.SHARED else job.room
+            room = (
+                Exclusivity.GPU if test in serial and job.room is Exclusivity.SHARED else job.room
+            )
             needs = room, job.one_each or (test in collected.ruled and self._is_dangerous(key))
             # What may have killed the machine runs last and alone, so that a second death tells.
-            needs = (Room.MACHINE, True) if key in ledger.strandings else needs
+            needs = (Exclusivity.MACHINE, True) if key in ledger.strandings else needs
             if needs not in jobs:
                 jobs[needs] = Job(task, needs[0], deque(), one_each=needs[1])
                 self.jobs.append(jobs[needs])
@@ -131,8 +133,8 @@ class Backlog:
         ):
             self._retried.add(key)
             room = self._room_for(task)
-            if room is Room.SHARED and test in self._ledger.collected[task.key].serial:
-                room = Room.GPU
+            if room is Exclusivity.SHARED and test in self._ledger.collected[task.key].serial:
+                room = Exclusivity.GPU
             after_retries = sum(job.retry for job in self.jobs)
             self.jobs.insert(
                 after_retries, Job(task, room, deque([test]), one_each=True, retry=True)

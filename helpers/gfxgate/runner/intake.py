@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from gfxgate.ids import normalize
+from gfxgate.planning import shards
+from gfxgate.planning.plan import hiding_rule
 from gfxgate.records import Run, Task, digest
 from gfxgate.results.durations import Durations
 from gfxgate.results.journal import Attempted, Collected, Event
 from gfxgate.results.outcomes import Attempt, Outcome
 from gfxgate.rules.match import Matcher
-from gfxgate.runner import messages, shards
-from gfxgate.runner.plan import hiding_rule
-from gfxgate.runner.suites import normalize
+from gfxgate.runner import messages
 from gfxgate.text import nearest
 
 

@@ -64,13 +64,22 @@ class Result(_Message, frozen=True):
     message: str = ""
     detail: str = ""
     output: str = ""
+    restart: bool = False
+    """The GPU is sound, but the process is unfit for more tests, and waits to be killed."""
+
+
+class FileFailed(_Message, frozen=True):
+    """A class or module teardown raised. It comes between tests, and belongs to none of them."""
+
+    message: str
+    detail: str = ""
 
 
 class Done(_Message, frozen=True):
     pass
 
 
-Message = Collected | Unusable | Need | Start | Result | Done
+Message = Collected | Unusable | Need | Start | Result | FileFailed | Done
 
 
 class Exited(msgspec.Struct, frozen=True):

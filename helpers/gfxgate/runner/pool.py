@@ -8,7 +8,7 @@ from enum import Enum, auto
 from gfxgate.records import Gpu
 
 
-class Room(Enum):
+class Exclusivity(Enum):
     """How much a worker must have to itself."""
 
     SHARED = auto()
@@ -17,10 +17,10 @@ class Room(Enum):
 
 
 @dataclass(eq=False)
-class Seat:
+class Slot:
     gpus: tuple[Gpu, ...]
     """What its worker sees; nothing on the CPU."""
-    room: Room
+    room: Exclusivity
 
 
 class Pool:
@@ -31,7 +31,7 @@ class Pool:
         devices = 1 if self.on_cpu or policy == "all" else len(gpus)
         self.size = seats or devices
         self.seats_per_gpu = math.ceil(self.size / devices)
-        self._taken: list[Seat] = []
+        self._taken: list[Slot] = []
 
     @property
     def has_room(self) -> bool:
@@ -41,11 +41,11 @@ class Pool:
     def exhausted(self) -> bool:
         return not self.gpus and not self.on_cpu
 
-    def allows_company(self, room: Room) -> bool:
+    def allows_company(self, room: Exclusivity) -> bool:
         """Whether neither a newcomer nor anyone seated must have the machine to itself."""
-        return Room.MACHINE not in (room, *(seat.room for seat in self._taken))
+        return Exclusivity.MACHINE not in (room, *(seat.room for seat in self._taken))
 
-    def take(self, room: Room, *, distributed: bool) -> Seat | None:
+    def take(self, room: Exclusivity, *, distributed: bool) -> Slot | None:
         if not self.has_room or self.exhausted:
             return None
         if self._taken and not self.allows_company(room):
@@ -54,14 +54,16 @@ class Pool:
         groups = [tuple(self.gpus)] if sees_all else [(gpu,) for gpu in self.gpus]
         for group in sorted(groups, key=lambda group: len(self._using(group))):
             others = self._using(group)
-            all_share = all(one is Room.SHARED for one in (room, *(seat.room for seat in others)))
+            all_share = all(
+                one is Exclusivity.SHARED for one in (room, *(seat.room for seat in others))
+            )
             if not others or (all_share and len(others) < self.seats_per_gpu):
-                self._taken.append(Seat(group, room))
+                self._taken.append(Slot(group, room))
                 return self._taken[-1]
         return None
 
-    def give_back(self, seat: Seat) -> None:
+    def give_back(self, seat: Slot) -> None:
         self._taken.remove(seat)
 
-    def _using(self, group: tuple[Gpu, ...]) -> list[Seat]:
+    def _using(self, group: tuple[Gpu, ...]) -> list[Slot]:
         return [seat for seat in self._taken if self.on_cpu or set(seat.gpus) & set(group)]

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gfxgate import console
-from gfxgate.errors import MachineFault
+from gfxgate.errors import MachineFault, StopKind
 from gfxgate.records import Gpu, Stop
 from gfxgate.results import journal
 from gfxgate.results.journal import Attempted, Event, Fault, Stranded
@@ -20,10 +20,11 @@ from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome
 from gfxgate.runner import blame, messages
 from gfxgate.runner.backlog import Backlog
-from gfxgate.runner.crew import Crew
 from gfxgate.runner.intake import Intake
-from gfxgate.runner.pool import Pool, Room
-from gfxgate.runner.worker import Inbox, Kill, Phase, Site, Worker
+from gfxgate.runner.pool import Exclusivity, Pool
+from gfxgate.runner.process import WorkerConfig
+from gfxgate.runner.scheduler import Scheduler
+from gfxgate.runner.worker import Inbox, Kill, Phase, Worker
 
 _TICK = 0.1
 # How often a test, or an import, may be in flight at the machine's death before it is given up.
@@ -53,18 +54,18 @@ class Watchers:
 
 class Supervisor:
     def __init__(
-        self, site: Site, pool: Pool, ledger: Ledger, intake: Intake, watchers: Watchers
+        self, config: WorkerConfig, pool: Pool, ledger: Ledger, intake: Intake, watchers: Watchers
     ) -> None:
-        self._site = site
-        self._options = site.options
+        self._config = config
+        self._options = config.options
         self._pool = pool
         self._ledger = ledger
         self._intake = intake
         self._watchers = watchers
         self._inbox: Inbox = queue.SimpleQueue()
-        self._crew = Crew(site, pool, self._inbox)
+        self._crew = Scheduler(config, pool, self._inbox)
         self._checkups = 0
-        self._journal = journal.Writer(site.folder.journal)
+        self._journal = journal.Writer(config.folder.journal)
         self._settle_what_needs_no_worker()
         self._backlog = Backlog(
             ledger,
@@ -93,7 +94,7 @@ class Supervisor:
         self._watchers.on_event(event)
 
     def _settle_what_needs_no_worker(self) -> None:
-        for key in self._site.folder.take_in_flight():
+        for key in self._config.folder.take_in_flight():
             self._record(Stranded(*key))
             kind = "test" if "::" in key[0] else "import"
             if (times := self._ledger.strandings[key]) >= _MOST_STRANDINGS[kind]:
@@ -120,7 +121,7 @@ class Supervisor:
             jobs = [job for job in jobs if job.retry]
             if not jobs and not any(w.job and w.job.retry for w in self._crew.workers):
                 return Stop(
-                    "max-failures", f"stopped by --max-failures {self._options.max_failures}"
+                    StopKind.MAX_FAILURES, f"stopped by --max-failures {self._options.max_failures}"
                 )
         self._crew.staff(jobs, may_split=not self._options.in_order)
         return None
@@ -194,9 +195,9 @@ class Supervisor:
         """Record an attempt that no sick GPU excuses."""
         assert worker.job
         task, failed = worker.job.task, found.attempt.outcome in FAILURES
-        if failed and shutil.disk_usage(self._site.scratch).free < _NEARLY_FULL:
+        if failed and shutil.disk_usage(self._config.scratch).free < _NEARLY_FULL:
             raise MachineFault(
-                f"the disk that holds {self._site.scratch.parent} is full, so {found.id} is not "
+                f"the disk that holds {self._config.scratch.parent} is full, so {found.id} is not "
                 "blamed. Free some space, or move TMPDIR, and go on with --resume."
             )
         self._record(found)
@@ -244,8 +245,8 @@ class Supervisor:
             self._inbox.put((worker, [Checkup(sick, found)]))
 
         assert worker.seat
-        if worker.seat.room is Room.SHARED:
-            worker.seat.room = Room.GPU  # Nobody new sits down until we know.
+        if worker.seat.room is Exclusivity.SHARED:
+            worker.seat.room = Exclusivity.GPU  # Nobody new sits down until we know.
         self._checkups += 1
         threading.Thread(target=check, daemon=True).start()
 
@@ -287,7 +288,7 @@ class Supervisor:
 
     def _release(self, worker: Worker) -> None:
         assert worker.job
-        worker.sate()
+        worker.stop_assigning()
         self._backlog.give_back(worker.job, worker.handed)
         if worker.seat:
             self._pool.give_back(worker.seat)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from gfxgate import console
 from gfxgate.options import Options, redact_variable
+from gfxgate.planning.suites import INDUCTOR
 from gfxgate.provision import visibility
 from gfxgate.records import Task
-from gfxgate.runner.suites import INDUCTOR
 from gfxgate.text import redact
 
 _LISTS = ("SLOW_TESTS_FILE", "DISABLED_TESTS_FILE")
@@ -24,6 +24,9 @@ _DROPPED = frozenset(
     PYTORCH_TESTING_DEVICE_ONLY_FOR PYTORCH_TESTING_DEVICE_EXCEPT_FOR
 """.split()
 ).union(_LISTS, visibility.VARIABLES)
+# A test gets the same inputs and the same id in every process: hypothesis draws the fixed
+# examples of PyTorch's CI, and sets of strings keep one order.
+_REPEATABLE = {"PYTORCH_HYPOTHESIS_PROFILE": "pytorch_ci", "PYTHONHASHSEED": "0"}
 STEERING = re.compile(r"(PYTORCH|TORCH[A-Z]*|HSA|HIP[A-Z]*|ROC[A-Z]*|MIOPEN|AMD|[NR]CCL|OMP)_\w+")
 """Variables that steer torch or ROCm, and so belong in the record of a run."""
 
@@ -52,7 +55,7 @@ def inherited(python: Path, *, keep_path: bool) -> dict[str, str]:
 
 
 def of_family(kind: str) -> dict[str, str]:
-    chosen = {"PYTORCH_TESTING_DEVICE_ONLY_FOR": "cpu" if kind == "cpu" else "cuda"}
+    chosen = _REPEATABLE | {"PYTORCH_TESTING_DEVICE_ONLY_FOR": "cpu" if kind == "cpu" else "cuda"}
     return chosen | ({"PYTORCH_TEST_WITH_ROCM": "1"} if kind == "rocm" else {})
 
 

@@ -7,19 +7,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gfxgate.options import Options
+from gfxgate.planning import shards
+from gfxgate.planning.suites import FileSelector
 from gfxgate.records import Plan, Rule, Task, digest
 from gfxgate.results.durations import Durations, by_task
 from gfxgate.results.outcomes import action_of
 from gfxgate.rules.match import Matcher, hides_file
-from gfxgate.runner import shards
-from gfxgate.runner.suites import Selector
 
 STARTUP_SECONDS = 5.0
 _SECONDS_PER_LINE = 0.02
 
 
 def make(
-    selector: Selector, rules: Sequence[Rule], durations: Durations, hints: Mapping[str, float]
+    selector: FileSelector, rules: Sequence[Rule], durations: Durations, hints: Mapping[str, float]
 ) -> Plan:
     options = selector.options
     matcher = Matcher(rules)
@@ -33,12 +33,12 @@ def make(
             return 0
         if task.key in known:
             return round(STARTUP_SECONDS + math.fsum(known[task.key].values()), 3)
-        return STARTUP_SECONDS + (hints.get(task.file) or _guess(selector.tests / task.file))
+        return STARTUP_SECONDS + (hints.get(task.file) or _guess(selector.tree.path_of(task.file)))
 
     tasks = shards.assign(
         [replace(task, weight=weight(task)) for task in tasks], options.num_shards, known
     )
-    meaning = [options.keyword, options.exclude, options.debug, options.known_failures]
+    meaning = [options.selection, options.known_failures]
     unplaced = [replace(rule, source="") for rule in rules]
     return Plan(tuple(tasks), left_out, digest([tasks, meaning, unplaced, durations]))
 

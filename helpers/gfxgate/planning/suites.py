@@ -2,41 +2,36 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
 
 from gfxgate import console
 from gfxgate.catalog import Suite
 from gfxgate.errors import BadInput
+from gfxgate.ids import normalize
 from gfxgate.options import Options
+from gfxgate.planning.upstream import MEANT_TO_FAIL, PER_BACKEND, PER_TEST, Upstream
 from gfxgate.records import THIS_OS, Task
-from gfxgate.runner.upstream import MEANT_TO_FAIL, PER_BACKEND, PER_TEST, Upstream
 from gfxgate.text import nearest, some
+from gfxgate.tree import TestTree
 
 INDUCTOR = "inductor"
 _OTHER_PLATFORMS = ("onnx", "cpp", "test_mps", "test_metal", "test_xpu")
 _VERIFY_DYNAMO = "tools/dynamo/verify_dynamo.py"
 
 
-def normalize(name: str) -> str:
-    """A file name or an id as we write it: relative to test/, with / and .py."""
-    file, colons, test = name.strip().partition("::")
-    file = PurePosixPath(file.replace("\\", "/")).as_posix().removeprefix("test/")
-    return file.removesuffix(".py") + ".py" + colons + test
-
-
 @dataclass(frozen=True)
-class Selector:
+class FileSelector:
     suite: Suite
     options: Options
-    tests: Path
-    """The folder that ids are relative to."""
+    tree: TestTree
     rocm: bool
     python: str
     backends: tuple[str, ...]
+    targets: tuple[str, ...] = ()
+    """Of the GPUs that the tests will run on."""
 
     def select(self) -> tuple[list[Task], dict[str, str]]:
         """The tasks, and the reason for each file that is left out."""
-        upstream = Upstream(self.tests.parent)
+        upstream = Upstream(self.tree.root)
         named = self._named()
         follows_ci = self.suite.kind in ("default", "distributed")
         names = list(named) or self._files_of_suite(upstream)
@@ -94,9 +89,9 @@ class Selector:
             stem = name.removesuffix(".py")
             if "::" in name:
                 self._existing(name.partition("::")[0])
-            elif (self.tests / name).is_file():
+            elif (self.tree.tests / name).is_file():
                 found.append(name)
-            elif (self.tests / stem).is_dir():
+            elif (self.tree.tests / stem).is_dir():
                 found.append(f"{stem}/")
             else:
                 found.append(name if stem in upstream.tests else self._existing(name))
@@ -105,15 +100,18 @@ class Selector:
     def _existing(self, file: str) -> str:
         if file.startswith("/") or ".." in file.split("/") or ":" in file:
             raise BadInput(f"{file} is not under test/. Name files relative to that folder.")
-        if not (self.tests / file).is_file():
-            known = (path.relative_to(self.tests).as_posix() for path in self.tests.rglob("*.py"))
+        if not (self.tree.tests / file).is_file():
+            known = (
+                path.relative_to(self.tree.tests).as_posix()
+                for path in self.tree.tests.rglob("*.py")
+            )
             advice = nearest(file, known) or " Names are relative to that folder."
-            raise BadInput(f"there is no {file} in {self.tests}.{advice}")
+            raise BadInput(f"there is no {file} in {self.tree.tests}.{advice}")
         return file
 
     def _files_of_suite(self, upstream: Upstream) -> list[str]:
         if self.suite.kind == "bundled":
-            return sorted(path.name for path in self.tests.glob("test_*.py"))
+            return sorted(path.name for path in self.tree.tests.glob("test_*.py"))
         if self.suite.kind in ("default", "distributed"):
             prefix = "distributed" if self.suite.kind == "distributed" else ""
             return [f"{name}.py" for name in upstream.tests if name.startswith(prefix)]
@@ -142,7 +140,7 @@ class Selector:
             return "meant to fail, as a check of PyTorch's own CI"
         if handler not in ("", PER_TEST, PER_BACKEND):
             return "needs a build or a runner of its own first"
-        if not (self.tests / file).is_file():
+        if not (self.tree.tests / file).is_file():
             return "PyTorch lists it, but the checkout has no such file"
         if file.startswith("distributed/") and not self.backends:
             return "this torch was built without torch.distributed"

@@ -1,55 +1,34 @@
-"""Keeps a run's folder truthful from the first moment to the last, however the run ends."""
+"""Writes run.json after each step, and the results and reports when the run ends."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-import gfxgate
 from gfxgate import console, reports
-from gfxgate.errors import BadInput, GfxgateError, os_fault
+from gfxgate.errors import BadInput, GfxgateError, StopKind, os_fault
 from gfxgate.interrupts import Interrupts
+from gfxgate.pipeline import steps
+from gfxgate.pipeline.steps import Prepared
 from gfxgate.records import Run, Stop
 from gfxgate.request import Request
-from gfxgate.results import journal
+from gfxgate.results import durations, journal
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import Result
 from gfxgate.results.verdict import concluded
 from gfxgate.text import redact
 
-INTERRUPTED = Stop("interrupted", "interrupted; --resume with the same --out runs the rest")
+INTERRUPTED = Stop(StopKind.INTERRUPTED, "interrupted; --resume with the same --out runs the rest")
 
 
-class Draft:
-    """What is known of a run so far."""
-
-    def __init__(self, request: Request) -> None:
-        fresh = Run(cell=request.cell, started=_now())
-        earlier = request.previous or fresh
-        self.run = replace(
-            earlier,
-            verdict=fresh.verdict,
-            reason=fresh.reason,
-            stop=None,
-            finished="",
-            gfxgate=gfxgate.__version__,
-            options=request.options.redacted(),
-        )
-
-    def learn(self, **facts: Any) -> None:
-        self.run = replace(self.run, **facts)
-
-
-class Recording(Draft):
-    """A draft that is on disk at every step."""
+class Recording:
+    """A run, its folder, and its results once it has ended."""
 
     def __init__(self, request: Request) -> None:
-        super().__init__(request)
+        self.run = steps.begin(request)
         self._request = request
         self._began = time.monotonic()
         self._interrupts = Interrupts()
@@ -58,9 +37,16 @@ class Recording(Draft):
         self.results: list[Result] = []
         self._ledger: Ledger | None = None
 
-    def learn(self, **facts: Any) -> None:
-        super().learn(**facts)
-        self.folder.write_run(self.run)
+    def save(self, run: Run) -> Run:
+        self.run = run
+        self.folder.write_run(run)
+        return run
+
+    def save_plan(self, prepared: Prepared) -> None:
+        """The durations go with the plan, because --resume must divide files the same way."""
+        if prepared.durations:
+            durations.save(self.folder.durations, prepared.durations)
+        self.save(prepared.run)
 
     def begin_tests(self) -> Ledger:
         """From here on, a signal only shows in `should_stop`."""
@@ -73,7 +59,9 @@ class Recording(Draft):
             return INTERRUPTED
         limit = self.run.options.time_limit
         if limit and time.monotonic() - self._began > limit:
-            return Stop("time-limit", f"stopped by --time-limit {limit:g}; --resume runs the rest")
+            return Stop(
+                StopKind.TIME_LIMIT, f"stopped by --time-limit {limit:g}; --resume runs the rest"
+            )
         return None
 
     def keep(self, work: Callable[[], Stop | None]) -> None:
@@ -85,7 +73,7 @@ class Recording(Draft):
             console.kept_warnings() as warnings,
         ):
             try:
-                self.learn()
+                self.save(self.run)
                 if options.resume and not self._request.previous:
                     console.warn(f"{self.folder.path} holds no run to resume, so one starts there")
                 stop = work()
@@ -114,7 +102,7 @@ class Recording(Draft):
         run = replace(
             ledger.summed_up(),
             stop=stop,
-            finished=_now(),
+            finished=steps.now(),
             seconds=round(self.run.seconds + time.monotonic() - self._began, 2),
             warnings=tuple(dict.fromkeys([*self.run.warnings, *warnings])),
         )
@@ -122,7 +110,3 @@ class Recording(Draft):
         reports.write_run(self.folder, self.run, self.results)
         with suppress(OSError):
             self.folder.in_flight.rmdir()
-
-
-def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")

@@ -26,7 +26,7 @@ ASIDES = {
 
 
 @dataclass
-class CellStory:
+class CellReport:
     run: Run
     folder: str = ""
     """Its own folder, relative to the page."""
@@ -42,7 +42,7 @@ class CellStory:
 
 @dataclass(frozen=True)
 class Finding:
-    cell: CellStory
+    cell: CellReport
     result: Result
     status: str
     """A key of ASIDES; or `new` or `known` for a failure, if there is a baseline."""
@@ -73,8 +73,8 @@ class FileRow:
 
 
 @dataclass
-class Story:
-    cells: list[CellStory] = field(default_factory=list)
+class Report:
+    cells: list[CellReport] = field(default_factory=list)
     problems: Sequence[str] = ()
     has_baseline: bool = False
     failures: list[Finding] = field(default_factory=list)
@@ -83,8 +83,8 @@ class Story:
     slowest: list[Finding] = field(default_factory=list)
 
     @classmethod
-    def of(cls, run: Run, results: Sequence[Result], baseline: Merged | None = None) -> "Story":
-        cell = CellStory(run)
+    def of(cls, run: Run, results: Sequence[Result], baseline: Merged | None = None) -> "Report":
+        cell = CellReport(run)
         story = cls([cell], has_baseline=baseline is not None)
         failed_before = (
             {r.key for r in baseline.results if r.outcome in FAILURES} if baseline else set()
@@ -104,7 +104,7 @@ class Story:
         story.slowest = [Finding(cell, result, "") for result in slowest if result.seconds]
         return story
 
-    def absorb(self, other: "Story", folder: str) -> None:
+    def absorb(self, other: "Report", folder: str) -> None:
         """Take in the story of one cell, whose own reports are in `folder`."""
         other.cells[0].folder = folder
         self.cells += other.cells

@@ -9,21 +9,22 @@ import psutil
 from gfxgate.records import Gpu, Task
 from gfxgate.runner import variables
 from gfxgate.runner.backlog import Job
-from gfxgate.runner.pool import Pool, Seat
-from gfxgate.runner.worker import Inbox, Kill, Phase, Site, Worker
+from gfxgate.runner.pool import Pool, Slot
+from gfxgate.runner.process import WorkerConfig
+from gfxgate.runner.worker import Inbox, Kill, Phase, Worker
 
 _MEMORY_TO_SPARE = 4 << 30
 _MOST_AHEAD = 8
 
 
-class Crew:
-    def __init__(self, site: Site, pool: Pool, inbox: Inbox) -> None:
+class Scheduler:
+    def __init__(self, config: WorkerConfig, pool: Pool, inbox: Inbox) -> None:
         self.workers: list[Worker] = []
-        self.starts_ahead = site.options.speedups
-        self._site = site
+        self.starts_ahead = config.options.speedups
+        self._config = config
         self._pool = pool
         self._inbox = inbox
-        earlier = [log.stem.rpartition("-")[2] for log in site.folder.logs.glob("*.log")]
+        earlier = [log.stem.rpartition("-")[2] for log in config.folder.logs.glob("*.log")]
         self._started = max(map(int, filter(str.isdigit, earlier)), default=0)
 
     def staff(self, jobs: list[Job], *, may_split: bool) -> None:
@@ -43,15 +44,15 @@ class Crew:
         """Answer a worker that asks for tests, as soon as it has a seat or there are none."""
         job = worker.job
         assert job
-        if job.pending and worker.hungry and not worker.seat:
+        if job.pending and worker.accepts_tests and not worker.seat:
             worker.enter(Phase.WAITING)
             return
-        if not (job.pending or worker.handed or worker.tests_run) and self._site.options.speedups:
+        if not (job.pending or worker.handed or worker.tests_run) and self._config.options.speedups:
             worker.kill(Kill.RECALLED)  # It ran nothing, and torch takes a second to wind down.
             return
-        tests = job.handful(self._pool.size) if worker.hungry else []
+        tests = job.handful(self._pool.size) if worker.accepts_tests else []
         if job.one_each or not tests:
-            worker.sate()
+            worker.stop_assigning()
         worker.hand(tests)
 
     def recall(self, workers: Iterable[Worker], why: Kill = Kill.RECALLED) -> None:
@@ -59,7 +60,9 @@ class Crew:
             worker.kill(why)
 
     def _unseated(self, job: Job) -> Worker | None:
-        early = (w for w in self.workers if w.job is job and w.hungry and not (w.seat or w.killed))
+        early = (
+            w for w in self.workers if w.job is job and w.accepts_tests and not (w.seat or w.killed)
+        )
         return next(early, None)
 
     def _help_is_coming(self, job: Job) -> bool:
@@ -77,11 +80,11 @@ class Crew:
             self.feed(worker)
         return True
 
-    def _open(self, job: Job, seat: Seat | None) -> Worker:
+    def _open(self, job: Job, seat: Slot | None) -> Worker:
         gpus = seat.gpus if seat else ()
         spare = self._spare_for(gpus)
         worker = (
-            spare if spare and self._site.may_preload(job.task) else self._start(gpus, job.task)
+            spare if spare and self._config.may_preload(job.task) else self._start(gpus, job.task)
         )
         worker.open(job)
         return worker
@@ -107,8 +110,8 @@ class Crew:
 
     def _start(self, gpus: tuple[Gpu, ...], task: Task | None) -> Worker:
         self._started += 1
-        name = f"{self._site.options.shard}-{self._started:04}"
-        self.workers.append(Worker(self._site, name, self._inbox, gpus, task))
+        name = f"{self._config.options.shard}-{self._started:04}"
+        self.workers.append(Worker(self._config, name, self._inbox, gpus, task))
         return self.workers[-1]
 
 

@@ -1,19 +1,21 @@
 """The device step: what the installed torch is, and which GPUs it will be tested on."""
 
+import dataclasses
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from gfxgate import console, versions
 from gfxgate.catalog import Family
-from gfxgate.errors import BadInput, BrokenWheel, MachineFault
+from gfxgate.errors import BadInput, BrokenWheel, GfxgateError, MachineFault
 from gfxgate.provision import device, host
 from gfxgate.provision.device import Prober, Torch
-from gfxgate.provision.environment import Given
+from gfxgate.provision.environment import ExistingEnv
 from gfxgate.provision.source import COMMIT
 from gfxgate.provision.visibility import Visibility
-from gfxgate.records import Gpu, Wheel
+from gfxgate.records import Gpu, Run, Wheel
 from gfxgate.request import Request
 from gfxgate.runner import variables
 
@@ -35,17 +37,26 @@ class Machine:
         return tuple(name for name in built if name != "nccl" or self.family.kind != "cpu")
 
 
-def describe(request: Request, environment: Given, family: Family | None) -> Machine:
-    """Import torch and have it list its GPUs. Nothing runs on them yet."""
+def prober_for(request: Request, environment: ExistingEnv, family: Family | None) -> Prober:
     options = request.options
     environ = variables.inherited(environment.python, keep_path=bool(options.venv))
-    visibility = Visibility.inherited(family.kind if family else "rocm", os.environ)
-    prober = Prober(
+    return Prober(
         environment.python,
         environ | variables.of_options(options),
-        visibility,
+        Visibility.inherited(family.kind if family else "rocm", os.environ),
         options.device_timeout,
     )
+
+
+def describe(request: Request, environment: ExistingEnv, family: Family | None) -> Machine:
+    """Import torch and have it list its GPUs. Nothing runs on them yet."""
+    options = request.options
+    prober = prober_for(request, environment, family)
+    if not environment.has_wheel:
+        assert environment.wheel
+        assert family
+        torch = _expected_torch(environment.wheel, family, options.python)
+        return Machine(prober, torch, _wheel_of(torch, environment.wheel), family)
     torch = prober.describe(
         on_cpu=options.install_only or (family is not None and family.kind == "cpu")
     )
@@ -69,7 +80,38 @@ def describe(request: Request, environment: Given, family: Family | None) -> Mac
     return Machine(prober, torch, wheel, family)
 
 
-def with_working_gpus(machine: Machine, request: Request, environment: Given) -> Machine:
+def with_gpus(machine: Machine, request: Request, environment: ExistingEnv) -> Machine:
+    """The GPUs to test on. --dry-run and --install-only run nothing on them, and need none."""
+    if request.options.dry_run or request.options.install_only:
+        return dataclasses.replace(machine, gpus=_expected_gpus(machine))
+    return with_working_gpus(machine, request, environment)
+
+
+def recorded(run: Run, machine: Machine) -> Run:
+    return replace(run, gpus=machine.gpus, driver=host.driver())
+
+
+def _expected_torch(wheel: Wheel, family: Family, python: str) -> Torch:
+    """What the probe would say of a wheel that --dry-run has not installed."""
+    backends = ("test", "nccl", "gloo")
+    return Torch(python=python, version=wheel.version, kind=family.kind, backends=backends)
+
+
+def _expected_gpus(machine: Machine) -> tuple[Gpu, ...]:
+    """The GPU that a run would choose, as far as torch, the driver or the family tells."""
+    family = machine.family
+    if family.kind != "rocm":
+        return ()
+    with suppress(GfxgateError):
+        return tuple(device.choose(machine.torch, family, machine.prober.visibility))
+    targets = [target for target in host.inspect().targets if target in family.targets]
+    targets = sorted(targets, key=lambda target: target in family.integrated)
+    if not targets and len(family.targets) == 1:
+        targets = list(family.targets)
+    return tuple(Gpu("0", "", target) for target in targets[:1])
+
+
+def with_working_gpus(machine: Machine, request: Request, environment: ExistingEnv) -> Machine:
     if machine.family.kind == "cpu":
         console.step("device", "the CPU, with all GPUs hidden")
         return machine

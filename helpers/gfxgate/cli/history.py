@@ -1,0 +1,7 @@
+"""gfxgate history."""
+
+from gfxgate.cli.parsing import Commands
+
+
+def add_commands(commands: Commands) -> None:
+    pass

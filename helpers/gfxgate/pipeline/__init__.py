@@ -1,0 +1,61 @@
+"""The steps from a request to a verdict. A run, --install-only and --dry-run all take them."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from gfxgate.pipeline import device, preview, steps, workers
+from gfxgate.pipeline.recording import Recording as Recording
+from gfxgate.pipeline.steps import Prepared as Prepared
+from gfxgate.records import Run, Stop
+from gfxgate.request import Request
+
+
+def run(request: Request) -> Recording:
+    """Test a wheel. The recording has the verdict, the results and the folder."""
+    recording = Recording(request)
+
+    def work() -> Stop | None:
+        with ExitStack() as in_use:
+            prepared = prepare(request, recording.run, in_use, recording.save)
+            recording.save_plan(prepared)
+            return workers.run_tests(request, prepared, recording)
+
+    recording.keep(work)
+    return recording
+
+
+def install(request: Request) -> None:
+    """Get the venv and the source ready for a later run. It needs no GPU."""
+    with ExitStack() as in_use:
+        prepare(request, steps.begin(request), in_use)
+
+
+def dry_run(request: Request) -> None:
+    """Print what would be installed, fetched and run. `request` must have the dry_run option."""
+    with ExitStack() as in_use:
+        preview.show(request, prepare(request, steps.begin(request), in_use))
+
+
+def prepare(
+    request: Request, run: Run, in_use: ExitStack, save: Callable[[Run], Run] = lambda run: run
+) -> Prepared:
+    """Every step before the tests. `in_use` holds the locks on the venv and the checkout.
+
+    `save` gets the record after each step, so that a run that stops says how far it came.
+    """
+    environment, family = request.environment()
+    with environment.preparing(then_in_use=in_use):
+        wheel = environment.choose_wheel()
+        run = save(steps.with_wheel(run, wheel, family))
+        environment.install_wheel()
+
+        machine = device.describe(request, environment, family)
+        run = save(steps.with_torch(run, machine))
+        machine = device.with_gpus(machine, request, environment)
+        run = save(device.recorded(run, machine))
+
+        run = save(steps.with_source(run, request, in_use))
+        durations = steps.durations_for(run, request)
+        run = steps.with_plan(run, request, machine, durations)
+        run = steps.with_packages(run, request, machine, environment)
+    return Prepared(run, machine, environment, durations)

@@ -1,0 +1,1 @@
+"""Which files a run covers, how each must be run, and which shard runs it."""
