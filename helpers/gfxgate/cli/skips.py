@@ -130,9 +130,9 @@ def list_rules(arguments: argparse.Namespace) -> int:
         return 0
     for rule in applying:
         console.say(f"{rule.source}  {rule.action}  {rule.file}  ({describe(rule)})")
-        console.say(
-            "".join(f"    {name}\n" for name in rule.tests) + f"  {rule.reason} {rule.issue}\n"
-        )
+        names = "".join(f"    {name}\n" for name in rule.tests)
+        errors = "".join(f"  error: {text}\n" for text in rule.error)
+        console.say(f"{names}{errors}  {rule.reason} {rule.issue}\n")
     if not arguments.test:
         console.say(f"{len(applying):,} of {count(len(rules), 'rule')} apply.")
         return 0

@@ -17,8 +17,8 @@ from gfxgate.text import count, unknown
 
 FORMAT = 1
 REQUIRED = ("file", "tests", "reason")
-KEYS = (*REQUIRED, "issue", "action", *CONDITIONS)
-_LISTS = ("tests", *CONDITIONS)
+KEYS = (*REQUIRED, "issue", "action", "error", *CONDITIONS)
+_LISTS = ("tests", "error", *CONDITIONS)
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "_skips" if (_PACKAGE / "_skips").is_dir() else _PACKAGE.parents[1] / "skips"
 
@@ -31,6 +31,8 @@ class Loaded:
     """Harmless to a run, so only `skips lint` objects to them."""
     paths: dict[str, Path] = field(default_factory=dict)
     """The TOML file of each rule, by source."""
+    lines: dict[str, int] = field(default_factory=dict)
+    """The line of that file on which each rule begins, by source."""
 
     def checked(self) -> "Loaded":
         if self.problems:
@@ -100,8 +102,9 @@ def _add_file(loaded: Loaded, catalog: Catalog, path: Path) -> None:
         problems = list(_problems(table, catalog))
         loaded.problems += (f"{name}:{block.keys.get(key, block.line)}: {p}" for key, p in problems)
         if not problems:
-            loaded.rules.append(_rule(table, catalog, f"{name}:{block.line}"))
-            loaded.paths[loaded.rules[-1].source] = path
+            source = f"{name}:{block.line}"
+            loaded.rules.append(_rule(table, catalog, source))
+            loaded.paths[source], loaded.lines[source] = path, block.line
 
 
 def _values(value: Any) -> list[Any]:
@@ -142,6 +145,8 @@ def _problems(table: dict[str, Any], catalog: Catalog) -> Iterator[tuple[str, st
             yield key, f"`{key}` is empty. Fill it in."
         else:
             yield from ((key, p) for item in values if (p := _problem_of(key, item, catalog)))
+    if "error" in table and _values(table.get("action", "skip")) == ["skip"]:
+        yield "error", 'a skipped test raises no `error`. Add action = "xfail" or "flaky".'
 
 
 def _problem_of(key: str, value: str, catalog: Catalog) -> str:
@@ -151,8 +156,8 @@ def _problem_of(key: str, value: str, catalog: Catalog) -> str:
     if key in VERSIONED and clauses(value) is None:
         return f'bad version {value!r}. Write it like "2.10", ">=2.9" or ">=2.9,<2.12".'
     if key == "family" and not catalog.find_family(value):
-        known = [name for one in catalog.families.values() for name in (one.name, *one.targets)]
-        if not any(wildcard(value.lower(), name.lower()) for name in known):
+        names = [name for one in catalog.families.values() for name in (one.name, *one.targets)]
+        if not any(wildcard(value.lower(), name.lower()) for name in names):
             return unknown("family", value, catalog.families)
     if key == "file" and (not value.endswith((".py", "*")) or re.match(r"[/.]|\w:", value)):
         return f"`file` must be a path under test/ that ends in .py or *, not {value!r}."
@@ -166,7 +171,7 @@ def _problem_of(key: str, value: str, catalog: Catalog) -> str:
 def _repeats(rules: list[Rule]) -> Iterator[str]:
     first: dict[object, str] = {}
     for rule in rules:
-        scope = (rule.file, *(frozenset(getattr(rule, name)) for name in CONDITIONS))
+        scope = (rule.file, *(frozenset(getattr(rule, name)) for name in ("error", *CONDITIONS)))
         for name in rule.tests:
             if (scope, name) in first:
                 earlier = first[scope, name]

@@ -107,7 +107,12 @@ class Matcher:
                 yield test, set(hits)
 
     def winner(self, places: Iterable[int]) -> int:
-        return min(places, key=lambda place: (_PRECEDENCE[self.rules[place].action], place))
+        """The index of the rule that decides whether a test runs, of those that name it."""
+        return self.ranked(places)[0]
+
+    def ranked(self, indexes: Iterable[int]) -> list[int]:
+        """In order of precedence. The first whose `error` fits a failure is the one to excuse it."""
+        return sorted(indexes, key=lambda index: (_PRECEDENCE[self.rules[index].action], index))
 
     def _patterns_of(self, file: str) -> list[str]:
         return [pattern for pattern in self._names if wildcard(pattern, file)]

@@ -47,7 +47,7 @@ def render(rule: Rule) -> str:
     if rule.issue:
         table["issue"] = rule.issue
     table["action"] = rule.action
-    for name in CONDITIONS:
+    for name in ("error", *CONDITIONS):
         if values := getattr(rule, name):
             table[name] = values[0] if len(values) == 1 else list(values)
     return "[[rule]]\n" + table.as_string()
@@ -90,10 +90,10 @@ def removing(path: Path, names: Mapping[int, Collection[str]]) -> Change:
         document: Any = tomlkit.parse("\n".join(lines[start:end]))
         tests = document["rule"][0]["tests"]
         listed = [tests] if isinstance(tests, str) else list(tests)
-        doomed = [n for n, name in enumerate(listed) if name.strip() in names[block.line]]
-        if len(doomed) < len(listed):
-            for place in reversed(doomed):
-                del tests[place]
+        unwanted = [n for n, name in enumerate(listed) if name.strip() in names[block.line]]
+        if len(unwanted) < len(listed):
+            for index in reversed(unwanted):
+                del tests[index]
             lines[start:end] = document.as_string().split("\n")
             continue
         if (
