@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+from packaging.version import Version
 
 from gfxgate import files
 from gfxgate.errors import BadInput
@@ -15,6 +16,7 @@ from gfxgate.tree import TestTree
 from gfxgate.versions import NIGHTLY, SERIES
 
 SETTINGS = "gfxgate.toml"
+SMOKE = "smoke"
 OS = Literal["linux", "windows"]
 SYSTEMS: tuple[OS, ...] = ("linux", "windows")
 
@@ -34,6 +36,8 @@ class Channel(_Entry, frozen=True, kw_only=True):
     branch: str
     without: tuple[str, ...] = ()
     reference_indexes: dict[str, str] = {}
+    frozen: bool = False
+    """AMD no longer builds it, so its newest wheel only gets older."""
 
 
 class Family(_Entry, frozen=True, kw_only=True):
@@ -55,18 +59,27 @@ class Suite(_Entry, frozen=True, kw_only=True):
     gpus: Annotated[int, msgspec.Meta(ge=1)] = 1
     """How many working GPUs it needs. With fewer, a run on a GPU family is blocked."""
 
+    folder: str = ""
+    """A folder of pytest tests. That of a bundled suite is inside this package."""
+
     @property
     def tree(self) -> TestTree | None:
         """Its own tests. None means that they are in a PyTorch checkout."""
-        return (
-            TestTree.folder(Path(__file__).with_name("smoke")) if self.kind == "bundled" else None
-        )
+        if self.kind == "bundled":
+            return TestTree.folder(Path(__file__).with_name(self.folder or SMOKE))
+        return TestTree.folder(Path(self.folder).expanduser().resolve()) if self.folder else None
+
+    @property
+    def is_smoke(self) -> bool:
+        return self.kind == "bundled" and self.folder in ("", SMOKE)
 
 
 class Packages(_Entry, frozen=True, kw_only=True):
     always: tuple[str, ...]
     if_listed: tuple[str, ...]
     beyond_core: tuple[str, ...]
+    denied: tuple[str, ...] = ()
+    implied: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,16 +87,26 @@ class Catalog:
     indexes: Mapping[str, Index]
     releases: Channel
     channels: Mapping[str, Channel]
+    """Those of the default matrix."""
     families: Mapping[str, Family]
     suites: Mapping[str, Suite]
     packages: Packages
     weights: Mapping[str, float]
     defaults: Mapping[str, object]
+    other_channels: Mapping[str, Channel] = field(default_factory=dict)
+    """Releases that have nox sessions, but are not in the default matrix."""
+
+    @property
+    def all_channels(self) -> dict[str, Channel]:
+        """Every listed channel, from the oldest release to nightly."""
+        listed = {**self.other_channels, **self.channels}
+        releases = sorted(listed.keys() - {NIGHTLY}, key=Version)
+        return {name: listed[name] for name in (*releases, NIGHTLY) if name in listed}
 
     def channel(self, name: str) -> Channel:
         """A listed channel, or any release from 2.2 on. `2.1` is what YAML makes of 2.10."""
-        if name in self.channels:
-            return self.channels[name]
+        if listed := self.all_channels.get(name):
+            return listed
         if SERIES.fullmatch(name) and tuple(map(int, name.split("."))) >= (2, 2):
             return msgspec.structs.replace(self.releases, name=name)
         raise BadInput(
@@ -130,7 +153,8 @@ class Catalog:
 
 _E = TypeVar("_E", bound=_Entry)
 _T = TypeVar("_T")
-_TABLES_OF_ENTRIES = ("indexes", "channels", "families", "suites")
+_TABLES_OF_CHANNELS = ("channels", "other-channels")
+_TABLES_OF_ENTRIES = ("indexes", *_TABLES_OF_CHANNELS, "families", "suites")
 
 
 def load() -> Catalog:
@@ -140,7 +164,11 @@ def load() -> Catalog:
     settings = Path(SETTINGS)
     if settings.exists():
         _overlay(data, _stripped(files.parse_toml(files.read_text(settings, 1), SETTINGS)))
-    data["channels"] = {name: data["releases"] | own for name, own in data["channels"].items()}
+    others = data["other-channels"]
+    for table in _TABLES_OF_CHANNELS:
+        data[table] = {
+            name: data["releases"] | others.get(name, {}) | own for name, own in data[table].items()
+        }
 
     def entries(table: str, kind: type[_E]) -> dict[str, _E]:
         return {
@@ -157,6 +185,7 @@ def load() -> Catalog:
         packages=_entry(data["packages"], Packages, "packages"),
         weights=_convert(data["weights"], dict[str, float], "weights"),
         defaults=data["defaults"],
+        other_channels=entries("other-channels", Channel),
     )
     _check_references(catalog)
     return catalog
@@ -177,7 +206,7 @@ def _overlay(data: dict[str, Any], settings: dict[str, Any]) -> None:
         for key, value in _convert(content, dict[str, Any], table).items():
             if table not in _TABLES_OF_ENTRIES:
                 data[table][key] = value
-            elif table == "channels" and key != NIGHTLY and not SERIES.fullmatch(key):
+            elif table in _TABLES_OF_CHANNELS and key != NIGHTLY and not SERIES.fullmatch(key):
                 raise BadInput(
                     f"{SETTINGS}: channel {key!r} is neither nightly nor a release. "
                     'Write a release in quotes, as in [channels."2.13"].'
@@ -190,7 +219,7 @@ def _overlay(data: dict[str, Any], settings: dict[str, Any]) -> None:
 
 
 def _entry(table: dict[str, Any], kind: type[_E], where: str) -> _E:
-    keys = [field.encode_name for field in msgspec.structs.fields(kind) if field.name != "name"]
+    keys = [one.encode_name for one in msgspec.structs.fields(kind) if one.name != "name"]
     for key in table.keys() - {"name", *keys}:
         raise BadInput(f"{SETTINGS}: [{where}]: {unknown('key', key, keys)}")
     return _convert(table, kind, where)
@@ -206,7 +235,7 @@ def _convert(value: object, kind: type[_T], where: str) -> _T:
 
 def _check_references(catalog: Catalog) -> None:
     try:
-        for channel in (catalog.releases, *catalog.channels.values()):
+        for channel in (catalog.releases, *catalog.all_channels.values()):
             for name in (*channel.indexes, *channel.reference_indexes.values()):
                 catalog.index(name)
             for name in channel.without:
