@@ -20,6 +20,11 @@ def home() -> Path:
     return Path(os.environ.get("GFXGATE_HOME") or ".gfxgate").absolute()
 
 
+def home_is_in(folder: str) -> bool:
+    """Whether writing to the home would change `folder`, such as a checkout that was given."""
+    return bool(folder) and home().is_relative_to(folder)
+
+
 def read_bytes(path: Path, limit_mb: int) -> bytes:
     try:
         with path.open("rb") as stream:
@@ -53,7 +58,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     except tomli.TOMLDecodeError as error:
         raise BadInput(
             f"{name}:{error.lineno}: not valid TOML: {error.msg} (column {error.colno}). "
-            "Mend that line."
+            "Correct that line."
         ) from None
     except RecursionError:
         raise BadInput(f"{name}:1: nested too deeply. Is it the right file?") from None
@@ -61,7 +66,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose content takes the place of `path` once all of it is on disk."""
+    """A stream whose content replaces `path` once all of it is on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:

@@ -1,8 +1,128 @@
 """Telling which variables hold secrets, and keeping their values out of what is stored."""
 
-from gfxgate.text import REDACTED, redact
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from urllib.parse import unquote
+
+from gfxgate.text import REDACTED, credentials_in, redact
+
+_SECRET_NAME = re.compile(
+    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|KEY|CREDENTIAL|COOKIE|AUTHORIZATION|WEBHOOK)S?(_|\d|$)"
+    r"|(^|_)(PASS|PW|CREDS?|AUTH|BEARER|PAT|JWT|DSN|SIGNATURE|CONNECTION_STRING)(_|\d|$)"
+    r"|_PWD$"
+)
+# A value that is shorter than this, or a plain switch, would match ordinary text.
+_SHORTEST = 4
+_SWITCHES = frozenset("true false none null auto".split())
+# The variables of torch and ROCm speak of compiler passes and cache keys, and hold no secrets.
+_NEVER_SECRET = re.compile(r"(TORCH(INDUCTOR|DYNAMO)|TRITON|MIOPEN)_.*(PASS|KEY)")
+_PROXY = re.compile(r"(?i)\w+_proxy")
+
+
+def is_secret(name: str) -> bool:
+    """Whether a variable or flag of this name holds a secret."""
+    name = name.upper().replace("-", "_")
+    return bool(_SECRET_NAME.search(name)) and not _NEVER_SECRET.match(name)
 
 
 def redact_variable(name: str, value: str) -> tuple[str, str]:
-    secret = any(word in name.upper() for word in ("TOKEN", "SECRET", "PASSWORD", "KEY", "CRED"))
-    return name, REDACTED if secret else redact(value)
+    if is_secret(name):
+        return name, REDACTED
+    return name, Mask(_secrets_of(name, value)).text(redact(value))
+
+
+def redact_words(words: Sequence[str]) -> tuple[str, ...]:
+    """NAME=VALUE pairs or command-line arguments, as they may be stored."""
+    return tuple(head + redact_variable(name, value)[1] for name, head, value in _named(words))
+
+
+def for_tests(environ: Mapping[str, str]) -> dict[str, str]:
+    """An environment without its secrets. Proxies stay whole, since some tests download."""
+    return {
+        name: value if _PROXY.fullmatch(name) else redact(value)
+        for name, value in environ.items()
+        if not is_secret(name)
+    }
+
+
+class Mask:
+    """Replaces the values of known secrets in text. `Mask()` knows none."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        spellings = {
+            spelling
+            for secret in secrets
+            for spelling in _spellings(secret)
+            if len(spelling) >= _SHORTEST and spelling.lower() not in _SWITCHES
+        }
+        self._texts = sorted(spellings, key=len, reverse=True)
+        self._bytes = [text.encode("utf-8", "replace") for text in self._texts]
+
+    @classmethod
+    def of(cls, environ: Mapping[str, str], words: Sequence[str] = ()) -> "Mask":
+        """For the secrets in an environment, and in NAME=VALUE pairs or command-line arguments."""
+        named = [*environ.items(), *((name, value) for name, _, value in _named(words))]
+        return cls(secret for name, value in named for secret in _secrets_of(name, value))
+
+    def text(self, text: str) -> str:
+        for secret in self._texts:
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Mask a stream. The end of a chunk is held back while it may be the start of a secret."""
+        held = b""
+        for chunk in chunks:
+            data = held + chunk
+            cut = self._start_of_unfinished_secret(data)
+            held = data[cut:]
+            yield self._masked(data[:cut])
+        yield self._masked(held)
+
+    def _masked(self, data: bytes) -> bytes:
+        for secret in self._bytes:
+            data = data.replace(secret, REDACTED.encode())
+        return data
+
+    def _start_of_unfinished_secret(self, data: bytes) -> int:
+        """No secret spans lines, so the last line is held if any secret may be starting in it."""
+        line = data.rfind(b"\n") + 1
+        for secret in self._bytes:
+            starts = range(max(line, len(data) - len(secret) + 1), len(data))
+            if any(secret.startswith(data[start:]) for start in starts):
+                return line
+        return len(data)
+
+
+def _named(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
+    """Each word as its name, its text up to the value, and the value. A flag names the next."""
+    flag = ""
+    for word in words:
+        if pair := re.match(r"(-{0,2}[\w.-]+)=", word):
+            yield pair[1], pair[0], word[pair.end() :]
+        else:
+            yield "" if word.startswith("-") else flag, "", word
+        flag = word if word.startswith("--") and not pair else ""
+
+
+def _secrets_of(name: str, value: str) -> Iterator[str]:
+    if is_secret(name):
+        yield value
+        if scheme := re.fullmatch(r"(?i)(?:bearer|basic|token) +(\S+)", value.strip()):
+            yield scheme[1]
+    elif inner := re.findall(r"(?:^|\s)(-{0,2}[\w.-]+)=(\S+)", value):  # As in PYTEST_ADDOPTS.
+        yield from (secret for key, secret in inner if is_secret(key))
+    # A proxy's address may come without a scheme.
+    yield from credentials_in(
+        f"://{value}" if _PROXY.fullmatch(name) and "/" not in value else value
+    )
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """The forms in which a test may print it."""
+    for line in filter(None, map(str.strip, secret.splitlines())):
+        yield from (line, unquote(line), repr(line)[1:-1], json.dumps(line)[1:-1])
+        with suppress(UnicodeError):
+            yield repr(line.encode())[2:-1]

@@ -13,6 +13,7 @@ import msgspec
 
 from gfxgate import values
 from gfxgate.masking import redact_variable as redact_variable
+from gfxgate.masking import redact_words
 from gfxgate.selection import Selection, narrowing_arguments, narrowing_variables
 from gfxgate.text import redact
 
@@ -30,7 +31,7 @@ class Role(Flag):
     FILTER = auto()
     """Narrows the suite in another way."""
     ORDER = auto()
-    """Says which tests share a process, or how often each runs."""
+    """Says which tests share a process."""
     SHARDING = auto()
     RULES = auto()
     TEST_ENV = auto()
@@ -45,10 +46,12 @@ class Role(Flag):
     PREVIEW = auto()
     """Ends the command before any test."""
     OFFLINE = auto()
+    DISPLAY = auto()
+    REPEAT = auto()
 
     NONE = 0
     NARROWING = TESTS | FILTER
-    OF_ONE_COMMAND = OUTPUT | RESUME | PREVIEW | OFFLINE
+    OF_ONE_COMMAND = OUTPUT | RESUME | PREVIEW | OFFLINE | DISPLAY | REPEAT
     """A resumed run does not take these from its record."""
     RESUMABLE = DEVICE | WORKERS | LIMITS | RETRIES | OF_ONE_COMMAND
     """These leave a run's tests and their meaning alone, so --resume may change them."""
@@ -115,7 +118,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     ] = False
     pin: Annotated[
         tuple[str, ...],
-        Option(Role.CHANNEL, "overrides a pin of the checkout", "NAME==V", values.pin),
+        Option(Role.CHANNEL, "overrides a pin of the checkout", "NAME==V", values.pin, secret=True),
     ] = ()
 
     pytorch_dir: Annotated[
@@ -243,7 +246,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Option(
             Role.TEST_ENV,
-            "a variable for the tests",
+            "a variable for the tests; a name alone passes on its value here",
             "NAME=VALUE",
             values.variable,
             secret=True,
@@ -303,6 +306,21 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     history: Annotated[
         str, Option(Role.SHARDING, "take durations from this history file", "FILE", values.path)
     ] = ""
+    verbose: Annotated[
+        bool,
+        Option(
+            Role.DISPLAY, "a line for each test, and every traceback", flags=("-v", "--verbose")
+        ),
+    ] = False
+    live: Annotated[
+        bool, Option(Role.DISPLAY, "show what tests print, as they run", flags=("-s", "--live"))
+    ] = False
+    repeat: Annotated[
+        int,
+        Option(
+            Role.REPEAT, "make N runs, and give each failure's rate", "N", values.whole(1, 1000)
+        ),
+    ] = 1
 
     @property
     def selection(self) -> Selection:
@@ -327,21 +345,20 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         given = msgspec.structs.asdict(self)
         return {name: value for name, value in given.items() if value != getattr(_DEFAULTS, name)}
 
+    def credentials(self) -> list[str]:
+        """The values of the options that may hold credentials."""
+        given = (getattr(self, name) for name in SECRET)
+        return [word for value in given for word in ([value] if isinstance(value, str) else value)]
+
     def redacted(self) -> "Options":
         """The options as they may be stored."""
-        secrets = {name: getattr(self, name) for name, option in DECLARED.items() if option.secret}
         return msgspec.structs.replace(
-            self, **{name: _redacted(value) for name, value in secrets.items()}
+            self, **{name: _redacted(getattr(self, name)) for name in SECRET}
         )
 
 
 def _redacted(value: str | tuple[str, ...]) -> str | tuple[str, ...]:
-    if isinstance(value, str):
-        return redact(value)
-    return tuple(
-        "=".join(redact_variable(*word.split("=", 1))) if "=" in word else word
-        for word in map(redact, value)
-    )
+    return redact(value) if isinstance(value, str) else redact_words(value)
 
 
 _DEFAULTS = Options()
@@ -369,3 +386,4 @@ def with_role(roles: Role) -> list[str]:
 
 
 CHANGEABLE = frozenset(with_role(Role.RESUMABLE))
+SECRET = tuple(name for name, option in DECLARED.items() if option.secret)

@@ -145,6 +145,9 @@ class Rule(Record, frozen=True):
     """Where it is written, as path:line."""
     error: tuple[str, ...] = ()
     """A failure's message must contain one of these, with `*` as wildcard. None means any."""
+    exact: bool = False
+    """`file` and `tests` have no wildcards, and a name with no class is a module-level test."""
+    variant: tuple[str, ...] = ()
 
     def excuses(self, message: str) -> bool:
         """Whether a failure with this message is the one that the rule was written for."""
@@ -243,6 +246,14 @@ class Run(Record, frozen=True, kw_only=True):
     """The GPU driver's lines, kept after a GPU fault."""
     unavailable: tuple[str, ...] = ()
     """The packages that the tests' requirements list and that could not be installed."""
+    venv: str = ""
+    """The environment that the tests ran in."""
+    gap_kinds: tuple[str, ...] = ()
+    """The kind of each of `gaps`; see results/gaps.py."""
+    expected: int = 0
+    """Set by `report`: how many tests the cell's next run must execute."""
+    accepted_drop: bool = False
+    """--accept-drop made this run's number of tests the expected one."""
 
     @property
     def selection(self) -> Selection:

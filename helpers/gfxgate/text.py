@@ -40,8 +40,15 @@ def redact(text: str) -> str:
     return _SECRET_PARAMETER.sub(rf"\1{REDACTED}", _USER_INFO.sub(f"{REDACTED}@", text))
 
 
+def credentials_in(text: str) -> list[str]:
+    """The passwords and tokens of every URL in `text`."""
+    users = (found.removesuffix("@").partition(":") for found in _USER_INFO.findall(text))
+    parameters = (found[0].removeprefix(found[1]) for found in _SECRET_PARAMETER.finditer(text))
+    return [*(password or user for user, _, password in users), *parameters]
+
+
 def printable(text: str) -> str:
-    """Spell out the characters that would steer a terminal or break XML."""
+    """Spell out the characters that would control a terminal or break XML."""
     if text.isprintable():
         return text
     plain = _COLOUR.sub("", text).replace("\r\n", "\n")

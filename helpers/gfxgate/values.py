@@ -51,8 +51,12 @@ def version(text: str) -> str:
 
 
 def variable(text: str) -> str:
+    if text in os.environ:
+        return f"{text}={os.environ[text]}"
     if not re.fullmatch(r"(?s)[A-Za-z_]\w*=[^\0]*", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not NAME=VALUE, nor the name of a variable that is set"
+        )
     return text
 
 

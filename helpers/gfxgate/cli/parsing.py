@@ -1,7 +1,8 @@
-"""argparse, made to raise our errors, and the types of our arguments."""
+"""argparse, made to raise our errors. This is the only module that uses its private parts."""
 
 import argparse
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -17,7 +18,21 @@ else:
 class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
-        self.ids_may_come_anywhere = False
+        self._takes_ids = False
+        self._passed_on = ""
+
+    @property
+    def flags(self) -> list[str]:
+        return list(self._option_string_actions)
+
+    def add_ids(self, help: str, metavar: str = "ID") -> None:
+        """Take ids before, between and after the flags."""
+        self.add_argument("ids", nargs="*", metavar=metavar, default=argparse.SUPPRESS, help=help)
+        self._takes_ids = True
+
+    def pass_on_to(self, flag: str) -> None:
+        """After `--`, give `flag` each word from the first that starts with a dash."""
+        self._passed_on = flag
 
     def error(self, message: str) -> NoReturn:
         if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
@@ -28,20 +43,23 @@ class Parser(argparse.ArgumentParser):
 
     def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         """Refuse what is unknown here, where the nearest option is known, not in the top parser."""
-        parsed, rest = super().parse_known_args(args, namespace)
+        words, last_ids = self._without_double_dash(list(sys.argv[1:] if args is None else args))
+        parsed, rest = super().parse_known_args(words, namespace)
         if flags := [word.partition("=")[0] for word in rest if word.startswith("-")]:
-            self.error(
-                f"unknown option {flags[0]}.{nearest(flags[0], self._option_string_actions)}"
-            )
-        if rest and not self.ids_may_come_anywhere:
+            self.error(f"unknown option {flags[0]}.{nearest(flags[0], self.flags)}")
+        if rest and not self._takes_ids:
             self.error(f"unexpected argument {rest[0]!r}")
-        if rest:
-            parsed.ids = [*getattr(parsed, "ids", ()), *rest]
+        if rest or last_ids:
+            parsed.ids = [*getattr(parsed, "ids", ()), *rest, *last_ids]
         return parsed, []
 
-    def add_ids(self, help: str) -> None:
-        self.add_argument("ids", nargs="*", metavar="ID", default=argparse.SUPPRESS, help=help)
-        self.ids_may_come_anywhere = True
+    def _without_double_dash(self, words: list[str]) -> tuple[list[str], list[str]]:
+        """The words for argparse, and the ids that follow `--`."""
+        if not self._passed_on or "--" not in words:
+            return words, []
+        own, after = words[: words.index("--")], words[words.index("--") + 1 :]
+        first = next((n for n, word in enumerate(after) if word.startswith("-")), len(after))
+        return [*own, *(f"{self._passed_on}={word}" for word in after[first:])], after[:first]
 
 
 def command(

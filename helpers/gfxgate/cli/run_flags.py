@@ -30,6 +30,7 @@ class Accepts:
     """These would give a wrong result, each for the reason given."""
     sets: Collection[str] = ()
     """The options that the command sets itself. They are ignored too."""
+    ids_metavar: str = "ID"
 
     def refusal(self, name: str) -> str:
         return next(
@@ -44,16 +45,23 @@ EVERYTHING = Accepts()
 
 
 def add_to(parser: Parser, accepts: Accepts = EVERYTHING) -> None:
-    """Options that are not given stay absent, so that the other sources can fill them in."""
-    parser.set_defaults(accepts=accepts)
+    """Options that are not given stay absent, so that the other sources can fill them in.
+
+    A flag that the parser has already is the command's own, and no option of its runs.
+    """
+    own = {name for name in DECLARED if options.flags_of(name)[0] in parser.flags}
+    parser.set_defaults(accepts=accepts, own_flags=own)
+    parser.pass_on_to(options.flags_of("pytest_arg")[0])
     for title, roles in _GROUPS.items():
         group = parser.add_argument_group(title)
         for name in options.with_role(roles):
+            if name in own:
+                continue
             settings = _settings(name)
             if not accepts.honours(name):
                 settings["help"] = argparse.SUPPRESS
             if name == "ids":
-                parser.add_ids(settings["help"])
+                parser.add_ids(settings["help"], accepts.ids_metavar)
             else:
                 group.add_argument(*options.flags_of(name), dest=name, **settings)
 
@@ -82,10 +90,11 @@ def new_parser() -> Parser:
 def given_in(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options that were given and that the command honours."""
     accepts: Accepts = getattr(arguments, "accepts", EVERYTHING)
+    names = DECLARED.keys() - getattr(arguments, "own_flags", ())
     given = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in vars(arguments).items()
-        if name in DECLARED and value not in ([], None)
+        if name in names and value not in ([], None)
     }
     for name in given:
         if why := accepts.refusal(name):

@@ -16,7 +16,7 @@ from gfxgate.text import first_line, redact
 
 def remember(options: Options) -> None:
     """Note the places that the user has just named for a run of their own."""
-    if options.pytorch_dir and files.home().is_relative_to(options.pytorch_dir):
+    if files.home_is_in(options.pytorch_dir):
         return  # A checkout that was given is never written to.
     named = (options.index, options.source_url, options.venv, options.pytorch_dir, *options.wheel)
     if new := {redact(place) for place in named if place} - remembered():

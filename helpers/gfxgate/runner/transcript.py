@@ -1,5 +1,6 @@
 """A worker's output: a log of bounded size, and the part that belongs to each test."""
 
+import codecs
 import queue
 import re
 import secrets
@@ -7,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from gfxgate import console
+from gfxgate.masking import Mask
 from gfxgate.processes.output import Clip, chunks
 
 _LOG_HEAD, _LOG_TAIL = 4 << 20, 256 << 10
@@ -21,8 +24,12 @@ _HARNESS_LINE = re.compile(
 class Transcript:
     """The worker writes a mark into its output before each test, and after each failure."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mask: Mask | None = None, *, live: bool = False) -> None:
+        """With `live`, the output is also shown as it comes."""
         self.path = path
+        self._mask = mask or Mask()
+        self._live = live
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         token = secrets.token_hex(3)
         self.start_mark, self.failure_mark = f"[{token} test]", f"[{token} failed]"
         self._log = Clip(_LOG_HEAD, _LOG_TAIL)
@@ -31,7 +38,9 @@ class Transcript:
 
     def follow(self, stream: IO[bytes]) -> None:
         """Read until the pipe closes. A full disk costs the log, and never blocks the worker."""
-        for chunk in chunks(stream):
+        for chunk in self._mask.stream(chunks(stream)):
+            if self._live:
+                self._show(self._decoder.decode(chunk))
             self._append(self._log.add(chunk))
             *ended, rest = chunk.split(self.failure_mark.encode())
             for part in ended:
@@ -39,6 +48,10 @@ class Transcript:
                 self._failures.put(self.current())
             self._take(rest)
         self._append(self._log.after_head())
+
+    def _show(self, text: str) -> None:
+        text = text.replace(f"\n{self.failure_mark}\n", "").replace(self.start_mark, "output of")
+        console.echo(text)
 
     def _append(self, data: bytes) -> None:
         if data:

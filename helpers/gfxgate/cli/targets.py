@@ -1,0 +1,47 @@
+"""The `[RUN] [ID...]` of replay, order, debug and issue."""
+
+import argparse
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from gfxgate import console
+from gfxgate.errors import BadInput
+from gfxgate.investigate import recent, replay
+from gfxgate.results import merge
+from gfxgate.results.merge import Merged
+from gfxgate.results.outcomes import Result
+
+METAVAR = "[RUN] ID"
+HELP = "a run's folder (the last run made here), then tests"
+_TEST_NAME = re.compile(r"\.py\b|::|(^|[./\\])test_[^/\\]*$")
+
+
+@dataclass(frozen=True)
+class Targets:
+    run: str
+    """Empty if none was given, and none was made here."""
+    names: tuple[str, ...]
+    """Tests, as the user wrote them."""
+
+    @classmethod
+    def of(cls, arguments: argparse.Namespace) -> "Targets":
+        words = tuple(getattr(arguments, "ids", ()))
+        if words and (Path(words[0]).is_dir() or not _TEST_NAME.search(words[0])):
+            return cls(words[0], words[1:])
+        if last := recent.last():
+            console.step("run", f"{last}, the last one made here")
+        return cls(str(last or ""), words)
+
+    @property
+    def path(self) -> str:
+        if not self.run:
+            raise BadInput("no run has been made here, or its folder is gone. Give a run's folder.")
+        return self.run
+
+    def load(self) -> Merged:
+        return merge.one(self.path)
+
+    def results_in(self, merged: Merged) -> list[Result]:
+        """Those of the named tests, in all their variants; or else the run's failures."""
+        return replay.chosen(merged, self.names)

@@ -1,0 +1,29 @@
+"""The last run made in this working directory, which commands take when they are given none."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from gfxgate import files
+from gfxgate.options import Options
+from gfxgate.records import digest
+from gfxgate.results import folder
+
+
+def remember(path: Path, options: Options) -> None:
+    if not files.home_is_in(options.pytorch_dir):
+        with suppress(OSError):
+            files.write(_pointer(), str(path))
+
+
+def last() -> Path | None:
+    """Failing a note of ours, the newest run under results/."""
+    if _pointer().is_file():
+        noted = folder.RunFolder(Path(files.read_text(_pointer()).strip()))
+        return noted.path if noted.holds_a_run else None
+    records = Path("results").glob("*/run.json")
+    newest = max(records, key=lambda path: path.stat().st_mtime, default=None)
+    return newest.parent if newest else None
+
+
+def _pointer() -> Path:
+    return files.home() / "last-runs" / digest(str(Path.cwd()))
