@@ -1,0 +1,54 @@
+"""Error texts that show whether a failure is the wheel's fault or the machine's."""
+
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from gfxgate import files
+from gfxgate.text import wildcard
+
+Fault = Literal["wheel", "machine"]
+
+
+class Sign(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An entry of signs.toml."""
+
+    fault: Fault
+    meaning: str
+    """A clause, such as "the disk is full"."""
+    advice: str
+    """A sentence that gives the next step."""
+    texts: tuple[str, ...]
+
+
+def of_wheel(text: str) -> Sign | None:
+    """The sign of a broken wheel in a message or in a process's output."""
+    return _find("wheel", text)
+
+
+def of_machine(text: str) -> Sign | None:
+    """The sign of a machine's fault in a message or in a process's output."""
+    return _find("machine", text)
+
+
+def _find(fault: Fault, text: str) -> Sign | None:
+    text = text.lower()
+    for sign in _signs():
+        if sign.fault == fault and any(_in_a_line(one.lower(), text) for one in sign.texts):
+            return sign
+    return None
+
+
+def _in_a_line(pattern: str, text: str) -> bool:
+    if pattern.partition("*")[0] not in text:
+        return False
+    return any(wildcard(f"*{pattern}*", line) for line in text.splitlines())
+
+
+@cache
+def _signs() -> tuple[Sign, ...]:
+    path = Path(__file__).with_name("signs.toml")
+    table = files.parse_toml(files.read_text(path), path.name)
+    return msgspec.convert(table["sign"], tuple[Sign, ...])
