@@ -8,11 +8,36 @@ from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import Attempt, Outcome, Result
 from gfxgate.results.verdict import concluded
 
+NOT_CLOSE = """AssertionError: Tensor-likes are not close!
 
-def result(test, outcome="passed", message="", seconds=0.01, variant=""):
-    attempt = Attempt(Outcome(outcome), seconds, "1-0001", message=message)
+Mismatched elements: 3 / 64 (4.7%)
+Greatest absolute difference: 0.25 at index (1,) (up to 1e-05 allowed)
+Greatest relative difference: inf at index (1,) (up to 1.3e-06 allowed)"""
+
+
+def result(test, outcome="passed", message="", seconds=0.01, variant="", **evidence):
+    attempt = Attempt(Outcome(outcome), seconds, "1-0001", message=message, **evidence)
     test = test if ".py" in test else f"test_a.py::TestA::{test}"
     return Result(test, variant, Outcome(outcome), seconds, (attempt,), message)
+
+
+def raised(
+    test,
+    message=NOT_CLOSE,
+    function="",
+    source="self.assertEqual(out, ref)",
+    root="/src/pytorch/test",
+    line=12,
+    **evidence,
+):
+    """A failure with a traceback, as PyTorch's assertEqual leaves one."""
+    detail = f"""Traceback (most recent call last):
+  File "{root}/test_a.py", line {line}, in {function or test}
+    {source}
+  File "/venv/site-packages/torch/testing/_internal/common_utils.py", line 4094, in assertEqual
+    raise error_metas.pop()[0].to_error(
+{message}"""
+    return result(test, "failed", message, detail=detail, **evidence)
 
 
 def record(path, results, family="gfx110X", channel="2.10", suite="core", **fields):
