@@ -3,28 +3,19 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from gfxgate import console
 from gfxgate.errors import NoWheel, Unreachable
 from gfxgate.options import Options
-from gfxgate.provision import packages, wheel
+from gfxgate.provision import wheel
 from gfxgate.provision.install import Installer, device_targets
+from gfxgate.provision.package_step import PackageInstaller, TestPackages
 from gfxgate.provision.packages import Needs
 from gfxgate.provision.venv import Stamp, Venv, interpreter_in
 from gfxgate.provision.wheel import Choice, WheelQuery
-from gfxgate.records import Gpu, Wheel, digest
+from gfxgate.records import Gpu, Wheel
 from gfxgate.text import first_line
-
-
-@dataclass(frozen=True)
-class TestPackages:
-    versions: dict[str, str] = field(default_factory=dict)
-    """Of all that the venv holds; empty if nothing can have changed."""
-    unavailable: tuple[str, ...] = ()
 
 
 class ExistingEnv:
@@ -68,10 +59,10 @@ class ManagedEnv(ExistingEnv):
 
     installs = True
 
-    def __init__(self, path: Path, wanted: WheelQuery, options: Options) -> None:
+    def __init__(self, path: Path, query: WheelQuery, options: Options) -> None:
         super().__init__(path)
         self._venv = Venv(path)
-        self._wanted = wanted
+        self._query = query
         self._options = options
 
     @contextmanager
@@ -88,12 +79,12 @@ class ManagedEnv(ExistingEnv):
 
     def _choose(self) -> Choice:
         if self._options.wheel:
-            return wheel.local(self._options.wheel, self._wanted)
+            return wheel.local(self._options.wheel, self._query)
         installed = self._installed_choice()
-        if installed and installed.wheel.version == self._wanted.version:
+        if installed and installed.wheel.version == self._query.version:
             return installed
         try:
-            return wheel.choose(self._wanted)
+            return wheel.choose(self._query)
         except Unreachable as error:
             if not installed:
                 raise
@@ -105,20 +96,19 @@ class ManagedEnv(ExistingEnv):
         stamp = self._venv.stamp()
         if not stamp or stamp.wheel.files or not self._holds(stamp.wheel):
             return None
-        places = tuple(place for place in self._wanted.places if str(place) == stamp.wheel.index)
-        same_index = bool(places) or not (self._wanted.places or stamp.wheel.index)
-        if same_index and self._wanted.admits(stamp.wheel.version):
+        places = tuple(place for place in self._query.places if str(place) == stamp.wheel.index)
+        same_index = bool(places) or not (self._query.places or stamp.wheel.index)
+        if same_index and self._query.admits(stamp.wheel.version):
             return Choice(stamp.wheel, places)
         return None
 
     def _stamp_for(self, wheel: Wheel) -> Stamp:
-        wanted = self._wanted
-        return Stamp(wheel, wanted.python, wanted.family.targets, self._options.rocm_devel)
+        query = self._query
+        return Stamp(wheel, query.python, query.family.targets, self._options.rocm_devel)
 
     def _holds(self, wheel: Wheel) -> bool:
         stamp = self._venv.stamp()
-        bare = stamp and replace(stamp, packages=(), pins="", relaxed=())
-        return bare == self._stamp_for(wheel)
+        return stamp is not None and stamp.without_packages() == self._stamp_for(wheel)
 
     @property
     def has_wheel(self) -> bool:
@@ -128,10 +118,10 @@ class ManagedEnv(ExistingEnv):
         if self.has_wheel:
             console.step("venv", f"reusing {self.path}")
             return
-        console.step("venv", f"installing into {self.path} (Python {self._wanted.python})")
+        console.step("venv", f"installing into {self.path} (Python {self._query.python})")
         with self._venv.changing(self._stamp_for(self._choice.wheel)):
-            self._venv.recreate(self._wanted.python)
-            Installer(self._venv, self._wanted, self._choice).torch(self._options.rocm_devel)
+            self._venv.recreate(self._query.python)
+            Installer(self._venv, self._query, self._choice).torch(self._options.rocm_devel)
 
     def check_device_wheel(self, gpu: Gpu) -> None:
         offered = device_targets(self._venv)
@@ -142,31 +132,8 @@ class ManagedEnv(ExistingEnv):
             )
 
     def install_test_packages(self, find_needs: Callable[[], Needs]) -> TestPackages:
-        needs, stamp = find_needs(), self._venv.stamp()
-        assert stamp
-        wanted = {*needs.packages, *(["torchvision"] if needs.torchvision else [])}
-        pins = digest(sorted(map(str, needs.pins))) if needs.pins else ""
-        # The smoke suite pins nothing, so it is content with what another suite installed.
-        if not (wanted <= set(stamp.packages) and pins in ("", stamp.pins)):
-            console.step("packages", f"installing {', '.join(sorted(wanted))}")
-            kept = stamp.packages if pins == stamp.pins else ()
-            stamp = replace(stamp, packages=tuple(sorted({*wanted, *kept})), pins=pins)
-            with self._venv.changing(stamp):
-                if needs.torchvision:
-                    self._add_torchvision()
-                relaxed = packages.install(self._venv, needs.packages, needs.pins, stamp.python)
-            self._venv.restamp(stamp := replace(stamp, relaxed=tuple(relaxed)))
-        for remark in stamp.relaxed:
-            console.warn(remark)
-        return TestPackages(
-            {name: got.version for name, got in sorted(self._venv.installed().items())}
-        )
-
-    def _add_torchvision(self) -> None:
-        try:
-            Installer(self._venv, self._wanted, self._choice).torchvision()
-        except NoWheel as error:
-            console.warn(f"{first_line(str(error))} Tests that need torchvision will skip or fail.")
+        installer = Installer(self._venv, self._query, self._choice)
+        return PackageInstaller(installer, find_needs()).install()
 
 
 class DryRunEnv(ManagedEnv):

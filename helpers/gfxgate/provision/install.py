@@ -13,12 +13,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
-from packaging.version import Version
 
-from gfxgate import console, versions
+from gfxgate import console
 from gfxgate.catalog import Family
-from gfxgate.errors import NoWheel
-from gfxgate.provision import indexes
+from gfxgate.errors import Blocked, NoWheel
+from gfxgate.provision.companions import COMPANIONS
 from gfxgate.provision.indexes import IndexUrl
 from gfxgate.provision.uv import UvFailed
 from gfxgate.provision.venv import Venv
@@ -47,7 +46,7 @@ def install_ordinary(
 
     before = reserved()
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "excludes.txt").write_text("\n".join(before))
+        Path(folder, "excludes.txt").write_text("\n".join({*before, *COMPANIONS}))
         command = [*venv.install_arguments(), f"--excludes={Path(folder, 'excludes.txt').as_uri()}"]
         venv.uv.call([*command, *arguments, *requirements], only=only)
     if intruders := [name for name, version in reserved().items() if before.get(name) != version]:
@@ -60,46 +59,33 @@ def install_ordinary(
 @dataclass(frozen=True)
 class Installer:
     venv: Venv
-    wanted: WheelQuery
+    query: WheelQuery
     choice: Choice
 
     @property
     def _family(self) -> Family:
-        return self.wanted.family
+        return self.query.family
 
     def torch(self, devel: bool) -> None:
-        self._with_companions("torch", self.choice.wheel.version)
+        self._with_dependencies("torch", self.choice.wheel.version)
         if devel:
             if "rocm" not in self.venv.installed():
                 raise NoWheel("this wheel does not use the rocm package. Drop --rocm-devel.")
             self._walk(self.venv.requirements_of("rocm", {"devel"}))
 
-    def torchvision(self) -> None:
-        """Add the torchvision that was built with this torch."""
-        torch = Version(self.choice.wheel.version)
-        series = f"0.{torch.minor + 15}"
-        if any(file.name.startswith("torchvision-") for file in self.choice.files):
-            return
-        if not self.choice.places:
-            self._with_companions("torchvision", f"{series}.{torch.micro}")
-            return
-        for build in indexes.builds(self.choice.places[0], "torchvision"):
-            if (
-                versions.series(build.version) == series
-                and Version(build.version).is_prerelease == torch.is_prerelease
-                and versions.rocm_of(build.version) == versions.rocm_of(str(torch))
-                and versions.date_of(build.version) == versions.date_of(str(torch))
-                and build.fits(self.wanted.python, self.wanted.os)
-            ):
-                self._with_companions("torchvision", build.version)
-                return
-        raise NoWheel(f"{self.choice.places[0]} has no torchvision {series} built with this torch.")
+    def companion(self, name: str, version: str) -> None:
+        """Add torchvision or torchaudio, or leave the venv without it if that fails."""
+        try:
+            self._with_dependencies(name, version)
+        except Blocked:
+            self.venv.uninstall(name)
+            raise
 
-    def _with_companions(self, name: str, version: str) -> None:
+    def _with_dependencies(self, name: str, version: str) -> None:
         self._install_reserved([Requirement(f"{name}=={version}")])
         extras = {f"device-{target}" for target in self._targets(name)}
-        given = [Requirement(parse_wheel_filename(file.name)[0]) for file in self.choice.files]
-        self._walk(self.venv.requirements_of(name, extras) + given)
+        local = [Requirement(parse_wheel_filename(file.name)[0]) for file in self.choice.files]
+        self._walk(self.venv.requirements_of(name, extras) + local)
 
     def _targets(self, name: str) -> list[str]:
         """The family's targets that have a device extra. uv only warns of one that is unknown."""
@@ -161,26 +147,26 @@ class Installer:
 
     def _from_own_index(self, command: list[str]) -> None:
         *earlier, last = self.choice.places or [None]
-        for place in earlier:
+        for index in earlier:
             try:
-                return self._from_place(command, place)
+                return self._from_index(command, index)
             except UvFailed as failure:
                 if not failure.unsolvable and "403" not in str(failure):
                     raise
-        return self._from_place(command, last)
+        return self._from_index(command, last)
 
-    def _from_place(self, command: list[str], place: IndexUrl | None) -> None:
+    def _from_index(self, command: list[str], index: IndexUrl | None) -> None:
         # The rocm sdist would otherwise guess its family from the machine that builds it.
-        folder = place.url.rstrip("/").rpartition("/")[2] if place else ""
+        folder = index.url.rstrip("/").rpartition("/")[2] if index else ""
         variables = {"ROCM_SDK_TARGET_FAMILY": folder} if folder in self._family.folders else {}
         try:
-            self.venv.uv.call(command, only=place, variables=variables)
+            self.venv.uv.call(command, only=index, variables=variables)
         except UvFailed as failure:
-            if not place or "build-system.requires" not in str(failure):
+            if not index or "build-system.requires" not in str(failure):
                 raise
             # This index does not mirror the setuptools that the sdist is built with.
             install_ordinary(self.venv, ["setuptools>=70.2"])
-            self.venv.uv.call([*command, "--no-build-isolation"], only=place, variables=variables)
+            self.venv.uv.call([*command, "--no-build-isolation"], only=index, variables=variables)
 
     def _install_dependencies(self, requirements: list[str]) -> None:
         """Take ordinary dependencies from the wheel's index, and what it lacks from the usual."""
@@ -198,9 +184,9 @@ class Installer:
                 "Point UV_DEFAULT_INDEX at an index that has it.",
             ) from None
 
-    def _offers(self, place: IndexUrl, requirements: list[str]) -> bool:
+    def _offers(self, index: IndexUrl, requirements: list[str]) -> bool:
         try:
-            install_ordinary(self.venv, requirements, only=place)
+            install_ordinary(self.venv, requirements, only=index)
         except UvFailed:
             return False
         return True

@@ -1,4 +1,4 @@
-"""A virtual environment that we look after: its stamp, its locks and what it holds."""
+"""A virtual environment that gfxgate manages: its stamp, its locks and what it holds."""
 
 import importlib.metadata
 import re
@@ -32,6 +32,11 @@ class Stamp(Record, frozen=True):
     packages: tuple[str, ...] = ()
     pins: str = ""
     relaxed: tuple[str, ...] = ()
+    """The warnings of the installation, which each run that reuses it repeats."""
+    unavailable: tuple[str, ...] = ()
+
+    def without_packages(self) -> "Stamp":
+        return Stamp(self.wheel, self.python, self.targets, self.devel)
 
 
 def interpreter_in(folder: Path) -> Path:
@@ -132,6 +137,9 @@ class Venv:
     def install_arguments(self) -> list[str]:
         return ["pip", "install", "--compile-bytecode", f"--python={interpreter_in(self.path)}"]
 
+    def uninstall(self, name: str) -> None:
+        self.uv.call(["pip", "uninstall", f"--python={interpreter_in(self.path)}", name])
+
     def installed(self) -> dict[str, importlib.metadata.Distribution]:
         patterns = ("lib/python*/site-packages/*.dist-info", "Lib/site-packages/*.dist-info")
         return {
@@ -148,8 +156,8 @@ class Venv:
             return True
         full = python_version_in(self.path)
         own = {"python_full_version": full, "python_version": ".".join(full.split(".")[:2])}
-        known = {name: str(value) for name, value in default_environment().items()}
-        return requirement.marker.evaluate(known | own | {"extra": extra})
+        host = {name: str(value) for name, value in default_environment().items()}
+        return requirement.marker.evaluate(host | own | {"extra": extra})
 
     def requirements_of(self, name: str, extras: set[str]) -> list[Requirement]:
         """What an installed package needs here, without markers."""
