@@ -19,7 +19,7 @@ class _Event(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="event",
 
 
 class Collected(_Event, frozen=True):
-    """A file's tests that belong to this run. Rules are given by their place in run.json."""
+    """A file's tests that belong to this run. Rules are given by their index in run.json."""
 
     file: str
     variant: str
@@ -32,6 +32,8 @@ class Collected(_Event, frozen=True):
     matching: dict[int, list[str]] = {}
     """The names of each rule that match something in the file, even if it is not in this run."""
     speedups: list[str] = []
+    also_ruled: dict[str, list[int]] = {}
+    """For a test that several rules name: those after the one in `ruled`, by precedence."""
 
     @property
     def key(self) -> Key:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from gfxgate.records import Collection, Key, Rule, Run, Task, task_of
+from gfxgate import ids
+from gfxgate.records import Action, Collection, Key, Rule, Run, Task, task_of
 from gfxgate.results.journal import Attempted, Collected, Event, Fault, Stranded
 from gfxgate.results.outcomes import (
     Attempt,
@@ -57,18 +58,39 @@ class Ledger:
                 self.faults.append(event.message)
 
     def rule(self, key: Key) -> Rule | None:
+        """The rule that decides whether a test runs."""
+        return next(iter(self._rules(key)), None)
+
+    def _rules(self, key: Key) -> list[Rule]:
         collected = self.collected.get(task_of(key))
-        place = collected.ruled.get(key[0]) if collected else None
-        return None if place is None else self.run.rules[place]
+        if not collected or key[0] not in collected.ruled:
+            return []
+        indexes = collected.ruled[key[0]], *collected.also_ruled.get(key[0], ())
+        return [self.run.rules[index] for index in indexes]
+
+    def _applied(self, key: Key) -> tuple[Rule | None, Action | None]:
+        """A test's rule, and what it does to the outcome: nothing, if it names another error."""
+        rules, attempts = self._rules(key), self.attempts.get(key)
+        if not rules:
+            return None, None
+        if attempts and attempts[0].outcome is Outcome.FAILED:
+            excusing = [
+                next((rule for rule in rules if rule.excuses(message)), None)
+                for message in attempts[0].messages
+            ]
+            if not all(excusing):
+                return rules[0], None
+            return excusing[0], action_of(excusing[0], self.run.options)
+        return rules[0], action_of(rules[0], self.run.options)
 
     def is_deselected(self, key: Key) -> bool:
         return action_of(self.rule(key), self.run.options) == "skip"
 
     def outcome(self, key: Key) -> Outcome:
         attempts = self.attempts.get(key, ())
-        if attempts and "::" not in key[0]:
+        if attempts and ids.is_file(key[0]):
             return judge_file(attempts).outcome
-        return judge(attempts, action_of(self.rule(key), self.run.options))
+        return judge(attempts, self._applied(key)[1])
 
     def results(self) -> Iterator[Result]:
         """One for each collected test, in collection order, and one for a file in trouble."""
@@ -80,8 +102,8 @@ class Ledger:
                 yield self._result_of_file(task)
 
     def _result_of_test(self, key: Key) -> Result:
-        attempts, rule = self.attempts.get(key, ()), self.rule(key)
-        outcome = judge(attempts, action_of(rule, self.run.options))
+        attempts, (rule, action) = self.attempts.get(key, ()), self._applied(key)
+        outcome = judge(attempts, action)
         note = RuleNote.of(rule) if rule else None
         if attempts:
             return Result(*key, outcome, attempts[0].seconds, attempts, attempts[0].message, note)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gfxgate import ids
 from gfxgate.options import Options
 from gfxgate.records import Action, Key, Record, Rule, Word, label
 
@@ -38,6 +39,12 @@ class Attempt(Record, frozen=True, omit_defaults=True, gc=False):
     """The device was dead afterwards, as seen from inside the process."""
     suspect: bool = False
     """It was in flight when a GPU or the whole machine died."""
+    other_messages: tuple[str, ...] = ()
+    """Of its further failures, in subtests or in its teardown."""
+
+    @property
+    def messages(self) -> tuple[str, ...]:
+        return self.message, *self.other_messages
 
 
 class RuleNote(Record, frozen=True, gc=False):
@@ -60,7 +67,9 @@ class Result(Record, frozen=True, gc=False):
     seconds: float = 0
     attempts: tuple[Attempt, ...] = ()
     message: str = ""
+    """What the first attempt raised, even if a rule excuses it."""
     rule: RuleNote | None = None
+    """The rule that excused it, or else the first that names it."""
 
     @property
     def key(self) -> Key:
@@ -72,11 +81,11 @@ class Result(Record, frozen=True, gc=False):
 
     @property
     def file(self) -> str:
-        return self.id.partition("::")[0]
+        return ids.file_of(self.id)
 
     @property
     def is_file(self) -> bool:
-        return "::" not in self.id
+        return ids.is_file(self.id)
 
     @property
     def suspect(self) -> bool:

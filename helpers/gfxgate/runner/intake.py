@@ -41,6 +41,7 @@ class Intake:
         own = shards.part(ids, task.shares, self._options.shard, seconds)
 
         places = {test: {hit.place for hit in hits[test]} for test in own if test in hits}
+        ranked = {test: self._matcher.ranked(all_) for test, all_ in places.items()}
         matching: dict[int, set[str]] = {place: set() for place in self._matcher.about(task.file)}
         for hit in set().union(*hits.values()):
             matching[hit.place].add(hit.name)
@@ -50,7 +51,8 @@ class Intake:
             total=len(ids),
             digest=digest(sorted(ids)),
             serial=found.serial,
-            ruled={test: self._matcher.winner(all_) for test, all_ in places.items()},
+            ruled={test: indexes[0] for test, indexes in ranked.items()},
+            also_ruled={test: indexes[1:] for test, indexes in ranked.items() if indexes[1:]},
             hits=dict(Counter(place for all_ in places.values() for place in all_)),
             matching={place: sorted(names) for place, names in matching.items()},
             speedups=found.speedups,
