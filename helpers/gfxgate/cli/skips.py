@@ -23,6 +23,7 @@ from gfxgate.rules.conditions import Setup, describe
 from gfxgate.rules.match import Matcher
 from gfxgate.rules.write import Change
 from gfxgate.text import count
+from gfxgate.tree import TestTree
 
 _NEWER_THAN_ANY_RELEASE = "2.999"
 
@@ -263,6 +264,9 @@ def upstream(arguments: argparse.Namespace) -> int:
     for rule in rules:
         test = "::".join(filter(None, [file or rule.file, owner, name]))
         console.say(
-            "\n".join(upstreaming.advice(test, rule, known, Path(root) if root else None)) + "\n"
+            "\n".join(
+                upstreaming.advice(test, rule, known, TestTree.checkout(root) if root else None)
+            )
+            + "\n"
         )
     return 0

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gfxgate.records import Rule, Run
-from gfxgate.rules.match import wildcard
+from gfxgate.text import wildcard
 
-CONDITIONS = ("family", "os", "torch", "rocm", "python", "suite")
+CONDITIONS = ("family", "os", "torch", "rocm", "python", "suite", "variant")
 VERSIONED = ("torch", "rocm", "python")
 _CLAUSE = re.compile(r"\s*(==|!=|<=|>=|<|>|)\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)\s*")
 _Release = tuple[int, ...]
@@ -35,6 +35,8 @@ class Setup:
     """Empty without ROCm."""
     python: str | None = None
     suite: str | None = None
+    variant: str | None = None
+    """Of one test. A whole run has none."""
 
     @classmethod
     def of(cls, run: Run) -> "Setup":
@@ -56,7 +58,7 @@ class Setup:
             return True
         if condition == "family":
             return any(wildcard(wanted.lower(), name.lower()) for name in (actual, *self.targets))
-        return in_range(actual, wanted) if condition in VERSIONED else actual == wanted
+        return in_range(actual, wanted) if condition in VERSIONED else wildcard(wanted, actual)
 
     def unmet(self, rule: Rule) -> list[str]:
         """The conditions that keep the rule from applying."""
@@ -113,8 +115,8 @@ def ranges(series: set[str], newest: str = "") -> tuple[str, ...]:
 def inherited(rule: Rule, torch: str) -> bool:
     """Whether the rule was written for an older torch, and applies by an open range."""
     bounds = [clause for text in rule.torch for clause in clauses(text) or []]
-    now = release(torch)[:2]
-    return bool(bounds) and all(bound[:2] < now for _, bound in bounds)
+    series = release(torch)[:2]
+    return bool(bounds) and all(bound[:2] < series for _, bound in bounds)
 
 
 def describe(rule: Rule) -> str:

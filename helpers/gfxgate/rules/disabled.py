@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from gfxgate import files
+from gfxgate import files, ids
 from gfxgate.errors import BadInput
 from gfxgate.records import Rule
 
@@ -67,7 +67,7 @@ def as_rules(path: Path) -> tuple[list[Rule], list[str]]:
                 f"{path}: left out {key}, which is for {', '.join(entry.platforms)} only"
             )
         # PyTorch matches the class by prefix, and the name with or without a device and a dtype.
-        test = f"{named[2]}*::{named[1]}"
+        test = ids.join(f"{named[2]}*", named[1])
         variants = (
             [f"{test}_{dtype}" for dtype in _DTYPES] if re.search("_(cuda|cpu)$", test) else []
         )

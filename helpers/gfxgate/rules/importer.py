@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gfxgate.errors import BadInput
-from gfxgate.ids import split_class
+from gfxgate.ids import file_of, name_of, split_class
 from gfxgate.records import Rule
 from gfxgate.rules import disabled, therock
 from gfxgate.rules.conditions import ranges, release
@@ -31,7 +31,7 @@ def convert(path: Path, ids: Sequence[str] | None) -> Imported:
     """`ids` are those of a run; with them, substrings are narrowed to whole names."""
     if not path.exists():
         raise BadInput(f"{path}: there is no such file or folder. Check the path.")
-    if path.suffix == ".json":
+    if path.suffix.lower() == ".json":
         rules, remarks = disabled.as_rules(path)
         return Imported(rules, len({rule.tests[0] for rule in rules}), remarks)
     if not (lists := therock.lists_in(path)):
@@ -39,7 +39,7 @@ def convert(path: Path, ids: Sequence[str] | None) -> Imported:
     listing = therock.read(lists)
     remarks = listing.remarks
     rules = []
-    for entries in _same_name_and_place(listing.entries):
+    for entries in _by_name_and_section(listing.entries):
         rule = _broad_rule(entries, newest=_newest(lists))
         rules += [rule] if ids is None else _narrowed(rule, entries, ids, remarks)
     return Imported(_joined(rules), len({entry.name for entry in listing.entries}), remarks)
@@ -47,11 +47,11 @@ def convert(path: Path, ids: Sequence[str] | None) -> Imported:
 
 def _newest(lists: Iterable[Path]) -> str:
     """The newest list stands for nightly too, so its range is left open."""
-    numbered = [path.stem.removeprefix("pytorch_") for path in lists]
+    numbered = [path.stem.lower().removeprefix("pytorch_") for path in lists]
     return max(filter(release, numbered), key=release, default="")
 
 
-def _same_name_and_place(entries: Iterable[Entry]) -> Iterable[list[Entry]]:
+def _by_name_and_section(entries: Iterable[Entry]) -> Iterable[list[Entry]]:
     groups: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in entries:
         groups[entry.name, entry.section].append(entry)
@@ -81,7 +81,7 @@ def _narrowed(
     lowered = name.lower()
     # pytest's -k ignores case, and looks at the file and the class too.
     hidden = [test for test in ids if lowered in test.lower()]
-    names = {test: split_class(test.partition("::")[2])[1] for test in hidden}
+    names = {test: split_class(name_of(test))[1] for test in hidden}
     meant = (
         [test for test in hidden if names[test] == name]
         or [
@@ -93,12 +93,12 @@ def _narrowed(
         remarks.append(f"{source}: {name} names no test of that run, so it stays broad")
         return [rule]
     modules = {f"test_{entry.module}.py" for entry in entries}
-    meant = [test for test in meant if test.partition("::")[0] in modules] or meant
+    meant = [test for test in meant if file_of(test) in modules] or meant
     if accidents := sorted(set(hidden) - set(meant)):
         remarks.append(
             f"{source}: {name} hid {len(accidents):,} by accident: {some(accidents, 10)}"
         )
-    return [replace(rule, file=test.partition("::")[0], tests=(names[test],)) for test in meant]
+    return [replace(rule, file=file_of(test), tests=(names[test],)) for test in meant]
 
 
 def _joined(rules: Iterable[Rule]) -> list[Rule]:

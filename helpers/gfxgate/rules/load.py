@@ -1,23 +1,24 @@
 """Reading rule files, strictly. Every problem is reported in one pass, with its file and line."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from gfxgate import console, files
+from gfxgate import console, files, ids
 from gfxgate.catalog import SYSTEMS, Catalog
 from gfxgate.errors import BadInput
 from gfxgate.records import Action, Rule
 from gfxgate.rules import layout, therock
 from gfxgate.rules.conditions import CONDITIONS, VERSIONED, clauses
-from gfxgate.rules.match import wildcard
-from gfxgate.text import count, unknown
+from gfxgate.text import count, unknown, wildcard
+from gfxgate.tree import TEST_FOLDER
 
 FORMAT = 1
 REQUIRED = ("file", "tests", "reason")
-KEYS = (*REQUIRED, "issue", "action", "error", *CONDITIONS)
+KEYS = (*REQUIRED, "exact", "issue", "action", "error", *CONDITIONS)
 _LISTS = ("tests", "error", *CONDITIONS)
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "_skips" if (_PACKAGE / "_skips").is_dir() else _PACKAGE.parents[1] / "skips"
@@ -44,9 +45,9 @@ class Loaded:
 def load(catalog: Catalog, paths: Iterable[str], *, shipped: bool) -> Loaded:
     """The rules in `paths`, ahead of the shipped ones."""
     loaded = Loaded()
-    seen: set[Path] = set()
+    seen: set[str] = set()
     for root in [*map(Path, paths), *([SHIPPED] if shipped else [])]:
-        tomls = sorted(root.rglob("*.toml")) if root.is_dir() else [root]
+        tomls = _tomls_in(root) if root.is_dir() else [root]
         lists = therock.lists_in(root)
         if not root.exists():
             loaded.problems.append(f"{root}: there is no such file or folder. Check the path.")
@@ -56,11 +57,15 @@ def load(catalog: Catalog, paths: Iterable[str], *, shipped: bool) -> Loaded:
         elif not tomls and any(root.iterdir()):
             console.warn(f"{root} holds no .toml rule files")
         for path in tomls:
-            if path not in lists and path.resolve() not in seen:
-                seen.add(path.resolve())
+            if path not in lists and (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
                 _add_file(loaded, catalog, path)
     loaded.repeats = list(_repeats(loaded.rules))
     return loaded
+
+
+def _tomls_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*.*") if path.suffix.lower() == ".toml")
 
 
 def _add_therock(loaded: Loaded, root: Path, lists: list[Path]) -> None:
@@ -114,17 +119,17 @@ def _values(value: Any) -> list[Any]:
 
 def _rule(table: dict[str, Any], catalog: Catalog, source: str) -> Rule:
     fields: dict[str, Any] = {
-        key: tuple(_values(value)) if key in _LISTS else value.strip()
+        key: tuple(_values(value)) if key in _LISTS else _values(value)[0]
         for key, value in table.items()
     }
-    fields["file"] = fields["file"].replace("\\", "/").removeprefix("test/")
+    fields["file"] = fields["file"].replace("\\", "/").removeprefix(f"{TEST_FOLDER}/")
     fields["family"] = tuple(_family_name(name, catalog) for name in fields.get("family", ()))
     return Rule(**fields, source=source)
 
 
 def _family_name(name: str, catalog: Catalog) -> str:
     """An index folder stands for its family. Targets and patterns stay as they are."""
-    family = catalog.find_family(name)
+    family = None if "*" in name else catalog.find_family(name)
     return family.name if family and name.lower() not in family.targets else name
 
 
@@ -137,16 +142,34 @@ def _problems(table: dict[str, Any], catalog: Catalog) -> Iterator[tuple[str, st
         values = _values(value)
         if key not in KEYS:
             yield key, unknown("key", key, KEYS)
+        elif key == "exact":
+            if not isinstance(value, bool):
+                yield key, "`exact` must be true or false, with no quotes."
         elif not all(isinstance(item, str) for item in values):
             yield key, f"`{key}` must be text. Put it in quotes (to TOML, a bare 2.10 is 2.1)."
         elif isinstance(value, list) and key not in _LISTS:
             yield key, f"`{key}` takes one string, not a list."
         elif key != "issue" and not (values and all(values)):
             yield key, f"`{key}` is empty. Fill it in."
+        elif key == "tests":
+            exact = table.get("exact") is True
+            yield from (
+                (key, _not_a_name(item)) for item in values if not is_name(item, exact=exact)
+            )
         else:
             yield from ((key, p) for item in values if (p := _problem_of(key, item, catalog)))
     if "error" in table and _values(table.get("action", "skip")) == ["skip"]:
         yield "error", 'a skipped test raises no `error`. Add action = "xfail" or "flaky".'
+
+
+def is_name(text: str, *, exact: bool = False) -> bool:
+    """Whether `tests` may hold this. A file in it is a mistake, and so is a list in one string."""
+    plain = text.partition("[")[0].partition("<")[0]
+    return f".py{ids.SEPARATOR}" not in plain and (exact or not re.search(r"[\s,]", plain))
+
+
+def _not_a_name(text: str) -> str:
+    return f"{text!r} is not one test's name. Write NAME or CLASS::NAME, one to a string."
 
 
 def _problem_of(key: str, value: str, catalog: Catalog) -> str:
@@ -155,14 +178,15 @@ def _problem_of(key: str, value: str, catalog: Catalog) -> str:
         return unknown(key, value, choices[key])
     if key in VERSIONED and clauses(value) is None:
         return f'bad version {value!r}. Write it like "2.10", ">=2.9" or ">=2.9,<2.12".'
-    if key == "family" and not catalog.find_family(value):
-        names = [name for one in catalog.families.values() for name in (one.name, *one.targets)]
-        if not any(wildcard(value.lower(), name.lower()) for name in names):
+    if key == "family":
+        names = (name for one in catalog.families.values() for name in (one.name, *one.targets))
+        named = any(wildcard(value.lower(), name.lower()) for name in names)
+        if not named and not catalog.find_family(value):
             return unknown("family", value, catalog.families)
     if key == "file" and (not value.endswith((".py", "*")) or re.match(r"[/.]|\w:", value)):
         return f"`file` must be a path under test/ that ends in .py or *, not {value!r}."
-    if key == "tests" and re.search(r"\.py::|[\s,]", value.partition("[")[0].partition("<")[0]):
-        return f"{value!r} is not one test's name. Write NAME or CLASS::NAME, one to a string."
+    if key == "error" and not value.strip("* "):
+        return f"`error` = {value!r} matches every message. Give some text, or leave the key out."
     if key == "issue" and value and not re.match(r"https?://\S+$", value):
         return f"`issue` must be a link, not {value!r}."
     return ""
@@ -171,7 +195,8 @@ def _problem_of(key: str, value: str, catalog: Catalog) -> str:
 def _repeats(rules: list[Rule]) -> Iterator[str]:
     first: dict[object, str] = {}
     for rule in rules:
-        scope = (rule.file, *(frozenset(getattr(rule, name)) for name in ("error", *CONDITIONS)))
+        limits = (frozenset(getattr(rule, name)) for name in ("error", *CONDITIONS))
+        scope = (rule.file, rule.exact, *limits)
         for name in rule.tests:
             if (scope, name) in first:
                 earlier = first[scope, name]

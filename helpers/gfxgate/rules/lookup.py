@@ -2,31 +2,32 @@
 
 from collections.abc import Sequence
 
-from gfxgate.ids import normalize
+from gfxgate import ids
 from gfxgate.records import Rule
-from gfxgate.rules.match import split_class, wildcard
+from gfxgate.rules.match import hides_file
+from gfxgate.text import wildcard
 
 
 def parts(test: str) -> tuple[str, str, str]:
     """The file, class and name in `file.py::Class::name`. The first two may be left out."""
-    file, _, rest = test.strip().partition("::")
-    if not file.endswith(".py") and "/" not in file:
-        return ("", *split_class(test.strip()))
-    return (normalize(file), *split_class(rest))
+    test = test.strip()
+    file = ids.file_of(test)
+    if not file.endswith(".py") and "/" not in file.partition("[")[0]:
+        return ("", *ids.split_class(test))
+    return (ids.normalize(file), *ids.split_class(ids.name_of(test)))
 
 
 def naming(rules: Sequence[Rule], test: str) -> list[Rule]:
     """A part that was left out matches anything."""
-    file, owner, name = parts(test)
+    return [rule for rule in rules if _names(rule, *parts(test))]
 
-    def names_it(pattern: str) -> bool:
-        its_owner, its_name = split_class(pattern)
-        owner_fits = not (owner and its_owner) or wildcard(its_owner, owner)
-        return owner_fits and (not name or wildcard(its_name, name))
 
-    return [
-        rule
-        for rule in rules
-        if (wildcard(rule.file, file) if file else "*" not in rule.tests)
-        and any(map(names_it, rule.tests))
-    ]
+def _names(rule: Rule, file: str, owner: str, name: str) -> bool:
+    def fits(pattern: str, text: str) -> bool:
+        return not text or (pattern == text if rule.exact else wildcard(pattern, text))
+
+    any_class = "" if rule.exact else "*"
+    return (fits(rule.file, file) if file else not hides_file(rule)) and any(
+        fits(its_owner or any_class, owner) and fits(its_name, name)
+        for its_owner, its_name in map(ids.split_class, rule.tests)
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from gfxgate.ids import name_of
 from gfxgate.ids import split_class as split_class
 from gfxgate.records import Rule
 from gfxgate.text import wildcard as wildcard
@@ -13,12 +14,20 @@ _PRECEDENCE = {"skip": 0, "flaky": 1, "xfail": 2}
 
 
 def hides_file(rule: Rule) -> bool:
-    return "*" in rule.tests
+    return "*" in rule.tests and not rule.exact
+
+
+def fits_variant(rule: Rule, variant: str | None) -> bool:
+    return (
+        variant is None or not rule.variant or any(wildcard(one, variant) for one in rule.variant)
+    )
 
 
 class Hit(NamedTuple):
+    """One name of one rule."""
+
     place: int
-    """The rule's place in the list."""
+    """The rule's index in the list."""
     name: str
 
 
@@ -82,29 +91,49 @@ def _word_starts(pattern: str) -> list[str]:
 
 
 class Matcher:
+    """Rules are known by their index in `rules`. A `variant` of None stands for any."""
+
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
         entries: defaultdict[str, list[_Entry]] = defaultdict(list)
-        self._places: defaultdict[str, list[int]] = defaultdict(list)
-        for place, rule in enumerate(rules):
-            self._places[rule.file].append(place)
-            entries[rule.file] += (_entry(Hit(place, name)) for name in rule.tests)
+        self._by_file: defaultdict[tuple[str, bool], list[int]] = defaultdict(list)
+        self._exact: defaultdict[str, defaultdict[str, list[Hit]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for index, rule in enumerate(rules):
+            self._by_file[rule.file, rule.exact].append(index)
+            for name in rule.tests:
+                if rule.exact:
+                    self._exact[rule.file][name].append(Hit(index, name))
+                else:
+                    entries[rule.file].append(_entry(Hit(index, name)))
         self._names = {pattern: _Names(own) for pattern, own in entries.items()}
 
-    def about(self, file: str) -> list[int]:
-        """The places of the rules whose `file` takes in this one."""
-        return [place for key in self._patterns_of(file) for place in self._places[key]]
+    def about(self, file: str, variant: str | None = None) -> list[int]:
+        """The indexes of the rules whose `file` takes in this one."""
+        return [
+            index
+            for (pattern, exact), indexes in self._by_file.items()
+            if (pattern == file if exact else wildcard(pattern, file))
+            for index in indexes
+            if fits_variant(self.rules[index], variant)
+        ]
 
-    def match(self, file: str, ids: Iterable[str]) -> Iterator[tuple[str, set[Hit]]]:
+    def match(
+        self, file: str, ids: Iterable[str], variant: str | None = None
+    ) -> Iterator[tuple[str, set[Hit]]]:
         """Those of a file's ids that rules name, each with all that name it."""
-        tables = [self._names[key] for key in self._patterns_of(file)]
-        for test in ids if tables else ():
-            owner, name = split_class(test[len(file) + 2 :])
-            words, hits = name.split("_"), []
+        applying = set(self.about(file, variant))
+        tables = [names for pattern, names in self._names.items() if wildcard(pattern, file)]
+        exact = self._exact.get(file, {})
+        for test in ids if applying else ():
+            whole = name_of(test)
+            owner, name = split_class(whole)
+            words, hits = name.split("_"), [*exact.get(whole, ())]
             for table in tables:
                 hits += table.hits(owner, name, words)
-            if hits:
-                yield test, set(hits)
+            if hits and (own := {hit for hit in hits if hit.place in applying}):
+                yield test, own
 
     def winner(self, places: Iterable[int]) -> int:
         """The index of the rule that decides whether a test runs, of those that name it."""
@@ -113,6 +142,3 @@ class Matcher:
     def ranked(self, indexes: Iterable[int]) -> list[int]:
         """In order of precedence. The first whose `error` fits a failure is the one to excuse it."""
         return sorted(indexes, key=lambda index: (_PRECEDENCE[self.rules[index].action], index))
-
-    def _patterns_of(self, file: str) -> list[str]:
-        return [pattern for pattern in self._names if wildcard(pattern, file)]

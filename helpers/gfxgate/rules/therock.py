@@ -13,7 +13,7 @@ from gfxgate.errors import BadInput
 from gfxgate.records import Rule
 
 NO_REASON = "TheRock lists it and gives no reason."
-_LIST_NAME = re.compile(r"generic\.py|pytorch_(\d+\.\d+)\.py")
+_LIST_NAME = re.compile(r"generic\.py|pytorch_(\d+\.\d+)\.py", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Listing:
 def lists_in(path: Path) -> list[Path]:
     if path.is_dir():
         return sorted(one for one in path.iterdir() if _LIST_NAME.fullmatch(one.name))
-    return [path] if path.suffix == ".py" else []
+    return [path] if path.suffix.lower() == ".py" else []
 
 
 def read(paths: Iterable[Path]) -> Listing:

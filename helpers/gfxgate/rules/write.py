@@ -15,6 +15,9 @@ from gfxgate.records import Rule
 from gfxgate.rules import layout
 from gfxgate.rules.conditions import CONDITIONS
 from gfxgate.text import printable
+from gfxgate.tree import TEST_FOLDER
+
+_TESTS = f"{TEST_FOLDER}/"
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,11 @@ class Change:
 
 def render(rule: Rule) -> str:
     table = tomlkit.table()
-    table["file"] = rule.file
+    # Loading takes one leading test/ off, so a file in a folder of that name needs two.
+    table["file"] = f"{_TESTS}{rule.file}" if rule.file.startswith(_TESTS) else rule.file
     table["tests"] = tomlkit.item(list(rule.tests)).multiline(len(rule.tests) > 1)
+    if rule.exact:
+        table["exact"] = True
     table["reason"] = printable(rule.reason)
     if rule.issue:
         table["issue"] = rule.issue
