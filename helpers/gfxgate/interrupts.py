@@ -1,6 +1,7 @@
-"""Ctrl-C and CI cancellation, taken at moments when the run can still be written up."""
+"""Ctrl-C, CI cancellation and --time-limit, taken when the run's reports can still be written."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,21 +14,41 @@ _SIGNALS = [
 ]
 
 
-class Interrupts:
-    """Raises KeyboardInterrupt at the first signal; after `defer`, only sets `requested`."""
+class TimeLimit(KeyboardInterrupt):
+    """--time-limit has passed. It ends a step as Ctrl-C does."""
 
-    def __init__(self) -> None:
+
+class Interrupts:
+    """Raises KeyboardInterrupt at the first signal, and TimeLimit after `time_limit` seconds.
+
+    After `defer` it raises nothing, and the caller polls `requested` and its own clock.
+    """
+
+    def __init__(self, time_limit: float = 0) -> None:
         self.requested = False
         self._deferred = False
+        self._expired = False
+        self._timer = threading.Timer(min(time_limit, threading.TIMEOUT_MAX), self._expire)
+        self._timer.daemon = True
 
     def defer(self) -> None:
         self._deferred = True
+        self._timer.cancel()
+
+    def _expire(self) -> None:
+        """Signal the main thread, since only a signal ends its blocking calls."""
+        self._expired = True
+        if sys.platform == "win32":
+            signal.raise_signal(signal.SIGINT)
+        else:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        self.requested = True
+        expired, self._expired = self._expired, False
+        self.requested |= not expired
         if not self._deferred:
             self.defer()
-            raise KeyboardInterrupt
+            raise TimeLimit if expired else KeyboardInterrupt
 
     @contextmanager
     def caught(self) -> Iterator[None]:
@@ -38,7 +59,10 @@ class Interrupts:
             and not (number.name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN)
         }
         try:
+            if previous and self._timer.interval:
+                self._timer.start()
             yield
         finally:
+            self._timer.cancel()
             for number, handler in previous.items():
                 signal.signal(number, handler)

@@ -26,6 +26,8 @@ class Role(Flag):
     SOURCE = auto()
     SUITE = auto()
     """Defines the whole suite."""
+    GROUPS = auto()
+    """Defines the suite too, but only where its files are discovered."""
     TESTS = auto()
     """Names tests, and so narrows the suite."""
     FILTER = auto()
@@ -33,6 +35,7 @@ class Role(Flag):
     ORDER = auto()
     """Says which tests share a process."""
     SHARDING = auto()
+    DURATIONS = auto()
     RULES = auto()
     TEST_ENV = auto()
     """Changes what a test sees."""
@@ -79,7 +82,7 @@ class Option:
 
 _COUNT = values.whole(0)
 _SHARD = values.whole(0, 1000)
-_EXCLUDE_GROUP = Option(Role.SUITE, "leave this group out of the default suite")
+_EXCLUDE_GROUP = Option(Role.GROUPS, "leave this group out of the default suite")
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -207,7 +210,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         ),
     ] = 1
     durations: Annotated[
-        str, Option(Role.SHARDING, "balance by this earlier run's times", "RUN", values.path)
+        str, Option(Role.DURATIONS, "balance by this earlier run's times", "RUN", values.path)
     ] = ""
 
     skips: Annotated[
@@ -304,7 +307,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         bool, Option(Role.OFFLINE, "use what the venv holds, and read no index")
     ] = False
     history: Annotated[
-        str, Option(Role.SHARDING, "take durations from this history file", "FILE", values.path)
+        str, Option(Role.DURATIONS, "take durations from this history file", "FILE", values.path)
     ] = ""
     verbose: Annotated[
         bool,
@@ -327,7 +330,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         suite, filters = {}, {}
         for name, value in self.redacted().changed().items():
             option = DECLARED[name]
-            if option.role in Role.SUITE:
+            if option.role in Role.SUITE | Role.GROUPS:
                 suite[name] = value
             elif option.role in Role.NARROWING:
                 filters[name] = value

@@ -1,14 +1,16 @@
 """A run's options, checked against the catalog before anything is touched."""
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from gfxgate import console, files, versions
 from gfxgate.catalog import Catalog, Family, Suite
 from gfxgate.errors import BadInput, MachineFault
-from gfxgate.options import Options
+from gfxgate.options import Options, flags_of
 from gfxgate.provision import host, wheel
 from gfxgate.provision.environment import DryRunEnv, ExistingEnv, ManagedEnv
 from gfxgate.provision.venv import THIS_PYTHON, Venv, interpreter_in, python_version_in
@@ -47,6 +49,9 @@ class Request:
             loaded = load_rules(catalog, options.skips, shipped=options.default_skips)
             rules = tuple(loaded.checked().rules)
         return cls(options, catalog, catalog.suite(options.suite), family, rules, previous, venv)
+
+    def with_options(self, **changes: Any) -> "Request":
+        return dataclasses.replace(self, options=replace(self.options, **changes))
 
     @property
     def cell(self) -> Cell:
@@ -150,10 +155,12 @@ def _check(options: Options, catalog: Catalog) -> None:
         raise BadInput(
             "--debug runs the known failures that --known-failures skip hides. Drop one."
         )
-    if hidden := [pair for pair in options.env if REDACTED in pair]:
-        raise BadInput(
-            f"run.json keeps no secrets. Give --env {hidden[0].partition('=')[0]}=... again."
-        )
+    if options.resume and options.repeat > 1:
+        raise BadInput("--repeat makes new runs. Drop it, and resume one of their folders.")
+    for name in ("env", "pytest_arg"):
+        if hidden := [word for word in getattr(options, name) if REDACTED in word]:
+            again = f"{flags_of(name)[0]} {hidden[0].replace(REDACTED, '...')}"
+            raise BadInput(f"run.json keeps no secrets. Give {again} again.")
     if not options.resume:
         if options.disabled_tests:
             disabled.read(Path(options.disabled_tests))

@@ -8,19 +8,23 @@ from collections.abc import Callable, Sequence
 
 import gfxgate
 from gfxgate import console
-from gfxgate.cli import ci, compare, explain, history, issue, machine, run, skips
+from gfxgate.cli import ci, compare, history, investigate, issue, machine, run, skips
 from gfxgate.cli.parsing import Parser
-from gfxgate.errors import GfxgateError, os_fault
-from gfxgate.interrupts import Interrupts
+from gfxgate.errors import BadInput, GfxgateError, os_fault
+from gfxgate.interrupts import Interrupts, TimeLimit
+from gfxgate.records import Verdict
+from gfxgate.text import first_line
 
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _leave_ascii_locale()
     parser = Parser(prog="gfxgate", description=gfxgate.__doc__)
     parser.add_argument("--version", action="version", version=gfxgate.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (run, machine, skips, ci, history, compare, explain, issue):
+    for module in (run, investigate, issue, compare, history, skips, ci, machine):
         module.add_commands(commands)
 
     def dispatch() -> int:
@@ -31,6 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return guarded(dispatch)
 
 
+def _leave_ascii_locale() -> None:
+    """Start again in UTF-8 mode, in which we and the workers can name any path."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+
+
 def guarded(command: Callable[[], int]) -> int:
     for stream in (sys.stdout, sys.stderr):  # A test's name may not fit the console's code page.
         if isinstance(stream, io.TextIOWrapper):
@@ -38,13 +48,19 @@ def guarded(command: Callable[[], int]) -> int:
     try:
         with Interrupts().caught():
             return command()
-    except BrokenPipeError:  # As in `gfxgate wheels | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except UnicodeEncodeError as error:
+        console.note(
+            f"error: {first_line(error.object)!r} cannot be written as {error.encoding}. "
+            "If it is a path, rename it, or use a UTF-8 locale such as LC_ALL=C.UTF-8."
+        )
+        return BadInput.exit_code
     except (GfxgateError, OSError) as caught:
         error = os_fault(caught) if isinstance(caught, OSError) else caught
         console.note(f"error: {error}")
         return error.exit_code
+    except TimeLimit:
+        console.note("stopped by --time-limit; the same command goes on from here")
+        return Verdict.INCOMPLETE.exit_code
     except KeyboardInterrupt:
         console.note("interrupted")
         return INTERRUPTED

@@ -13,7 +13,8 @@ from gfxgate.options import DECLARED, Role
 _GROUPS = {
     "the wheel and the machine": Role.CHANNEL | Role.BUILD | Role.DEVICE,
     "the source": Role.SOURCE,
-    "which tests": Role.SUITE | Role.NARROWING | Role.ORDER | Role.SHARDING,
+    "which tests": Role.SUITE | Role.GROUPS | Role.NARROWING | Role.ORDER,
+    "shards": Role.SHARDING | Role.DURATIONS,
     "rules": Role.RULES,
     "how they run": Role.TEST_ENV | Role.WORKERS | Role.LIMITS | Role.RETRIES,
     "this command": Role.OF_ONE_COMMAND,
@@ -26,16 +27,18 @@ class Accepts:
 
     ignores: Role = Role.NONE
     """These mean nothing there. They are taken with a warning."""
-    refuses: Mapping[Role, str] = field(default_factory=dict)
-    """These would give a wrong result, each for the reason given."""
+    refuses: Mapping[Role | str, str] = field(default_factory=dict)
+    """These roles or options would give a wrong result, each for the reason given."""
     sets: Collection[str] = ()
     """The options that the command sets itself. They are ignored too."""
-    ids_metavar: str = "ID"
+    ids: tuple[str, str] = (DECLARED["ids"].help, "ID")
+    """The help and the metavar of its positional arguments."""
 
     def refusal(self, name: str) -> str:
-        return next(
-            (why for roles, why in self.refuses.items() if DECLARED[name].role in roles), ""
-        )
+        for refused, why in self.refuses.items():
+            if refused == name or (isinstance(refused, Role) and DECLARED[name].role in refused):
+                return why
+        return ""
 
     def honours(self, name: str) -> bool:
         return not (DECLARED[name].role in self.ignores or name in self.sets or self.refusal(name))
@@ -61,7 +64,7 @@ def add_to(parser: Parser, accepts: Accepts = EVERYTHING) -> None:
             if not accepts.honours(name):
                 settings["help"] = argparse.SUPPRESS
             if name == "ids":
-                parser.add_ids(settings["help"], accepts.ids_metavar)
+                parser.add_ids(*accepts.ids)
             else:
                 group.add_argument(*options.flags_of(name), dest=name, **settings)
 
@@ -96,8 +99,8 @@ def given_in(arguments: argparse.Namespace) -> dict[str, Any]:
         for name, value in vars(arguments).items()
         if name in names and value not in ([], None)
     }
-    for name in given:
-        if why := accepts.refusal(name):
+    for name, value in given.items():
+        if value and value != options.default_of(name) and (why := accepts.refusal(name)):
             raise BadInput(f"{options.flags_of(name)[0]} cannot be used here: {why}")
     for name in [name for name in given if not accepts.honours(name)]:
         console.warn(f"{options.flags_of(name)[0]} has no effect on this command")

@@ -1,94 +1,89 @@
-"""The options of a run, from flags, then variables, then gfxgate.toml."""
+"""The options of a run, from flags, then TheRock's variables, then gfxgate.toml."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from gfxgate import console
+from gfxgate import console, values
 from gfxgate.catalog import SETTINGS, Catalog
 from gfxgate.cli.run_flags import given_in, new_parser
 from gfxgate.errors import BadInput
-from gfxgate.options import CHANGEABLE, Options
+from gfxgate.options import CHANGEABLE, DECLARED, SECRET, Options, Role, flags_of, with_role
 from gfxgate.records import Run
 from gfxgate.request import previous_run
 from gfxgate.text import nearest
 
-# TheRock's variables, and the flag that each stands for.
-VARIABLES = {
-    "AMDGPU_FAMILY": "family",
-    "PYTORCH_VERSION": "pytorch-version",
-    "TEST_CONFIG": "suite",
-    "SHARD_NUMBER": "shard",
-    "NUM_TEST_SHARDS": "num-shards",
-    "TESTS_TO_INCLUDE": "include",
-}
-_OF_ONE_COMMAND = ("out", "resume", "dry_run", "install_only", "no_install")
-
 
 def resolve(flags: Mapping[str, Any], catalog: Catalog) -> Options:
-    given = _from_variables(flags) | dict(flags)
-    if 0 in (given.get("shard"), given.get("num_shards")):
-        given |= {"shard": 1, "num_shards": 1}
-    elif given.get("num_shards", 1) > 1 and "shard" not in given and not given.get("resume"):
-        raise BadInput("--num-shards needs --shard. Say which part this machine is to run.")
+    given = with_shards_checked(_from_variables(flags) | dict(flags))
     options = Options(**(defaults(catalog) | given))
     previous = previous_run(options)
     return _resumed(previous, given, options) if previous else options
 
 
+def with_shards_checked(given: dict[str, Any]) -> dict[str, Any]:
+    """As in TheRock, a 0 in either option means no sharding."""
+    if 0 in (given.get("shard"), given.get("num_shards")):
+        return given | {"shard": 1, "num_shards": 1}
+    if given.get("num_shards", 1) > 1 and "shard" not in given and not given.get("resume"):
+        raise BadInput("--num-shards needs --shard. Say which part this machine is to run.")
+    return given
+
+
 def defaults(catalog: Catalog) -> dict[str, Any]:
     """The [defaults] table, checked by the parser that checks flags."""
+    if not catalog.defaults:
+        return {}
     parser = new_parser()
-    names = [flag[2:] for flag in parser._option_string_actions if flag.startswith("--")] + ["k"]
-    words = []
-    for key, value in catalog.defaults.items():
-        name = key.replace("_", "-")
-        where = f"{SETTINGS}: [defaults]"
-        if name not in names or name in ("help", "resume"):
-            raise BadInput(f"{where}: unknown option {key!r}.{nearest(name, names)}")
-        if isinstance(value, float) and name in (
-            "torch",
-            "python",
-            "pytorch-version",
-            "torch-version",
-        ):
-            raise BadInput(f"{where}: put {key} in quotes; to TOML, a bare 2.10 is 2.1.")
-        if isinstance(value, bool):
-            words += [f"--{name}"] if value else [f"--no-{name}"] if f"no-{name}" in names else []
-        else:
-            flag = "-k" if name == "k" else f"--{name}="
-            words += [f"{flag}{item}" for item in (value if isinstance(value, list) else [value])]
+    flags = {
+        flag.lstrip("-"): flag for flag in parser.flags if flag not in ("-h", "--help", "--resume")
+    }
     try:
+        words = [
+            word for key, value in catalog.defaults.items() for word in _words(key, value, flags)
+        ]
         return given_in(parser.parse_args(words))
     except BadInput as error:
         raise BadInput(f"{SETTINGS}: [defaults]: {error}") from None
 
 
+def _words(key: str, value: object, flags: Mapping[str, str]) -> Iterator[str]:
+    """One key of [defaults] as command-line words. `flags` has each flag by its key."""
+    name = key.replace("_", "-")
+    if name not in flags:
+        raise BadInput(f"unknown option {key!r}.{nearest(name, flags)}")
+    option = DECLARED.get(name.replace("-", "_"))
+    if isinstance(value, float) and option and option.parse is not values.seconds:
+        raise BadInput(f"put {key} in quotes, or make it whole; to TOML, a bare 2.10 is 2.1.")
+    if value is True:
+        yield flags[name]
+    elif value is False:
+        yield from [flags[f"no-{name}"]] if f"no-{name}" in flags else []
+    else:
+        yield from (f"{flags[name]}={one}" for one in (value if isinstance(value, list) else [value]))
+
+
 def _from_variables(flags: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for variable, flag in VARIABLES.items():
-        value = os.environ.get(variable, "").strip()
-        if (
-            value
-            and flag.replace("-", "_") not in flags
-            and not (flag == "include" and "ids" in flags)
-        ):
-            words = [
-                f"--{flag}={item}" for item in (value.split() if flag == "include" else [value])
-            ]
-            try:
-                found |= given_in(new_parser().parse_args(words))
-            except BadInput as error:
-                raise BadInput(f"the variable {variable}: {error}") from None
-            console.step("variable", f"{variable}={value} acts as --{flag}")
+    for name, option in DECLARED.items():
+        value = os.environ.get(option.variable, "").strip() if option.variable else ""
+        if not value or name in flags or (name == "include" and "ids" in flags):
+            continue
+        flag = flags_of(name)[0]
+        words = [f"{flag}={item}" for item in (value.split() if option.several else [value])]
+        try:
+            found |= given_in(new_parser().parse_args(words))
+        except BadInput as error:
+            raise BadInput(f"the variable {option.variable}: {error}") from None
+        console.step("variable", f"{option.variable}={value} acts as {flag}")
     return found
 
 
 def _resumed(previous: Run, given: Mapping[str, Any], options: Options) -> Options:
     """The options that the run began with. Only those that leave its meaning alone may change."""
-    stored, now, cell = asdict(previous.options), asdict(options.redacted()), previous.cell
+    stored, now, cell = asdict(previous.options.redacted()), asdict(options.redacted()), previous.cell
     implied = {
         "torch": cell.channel,
         "family": cell.family,
@@ -97,13 +92,11 @@ def _resumed(previous: Run, given: Mapping[str, Any], options: Options) -> Optio
     }
     for name in given.keys() - CHANGEABLE:
         if now[name] != stored[name] and now[name] != implied.get(name):
-            flag = {"keyword": "-k", "ids": "the ids"}.get(name, f"--{name.replace('_', '-')}")
+            flag = "the ids" if name == "ids" else flags_of(name)[0]
             raise BadInput(
                 f"{flag} was {stored[name]!r} when this run began, and is {now[name]!r} now. "
                 "Leave it out to resume, or start a new run with another --out."
             )
-    # What was stored has had its credentials taken out, so what is given again has the say.
-    fresh = [name for name in given if name in CHANGEABLE or name in ("index", "source_url", "env")]
-    return replace(
-        previous.options, **{name: getattr(options, name) for name in (*fresh, *_OF_ONE_COMMAND)}
-    )
+    # The stored options have no credentials, so those that are given again replace them.
+    names = (given.keys() & {*CHANGEABLE, *SECRET}).union(with_role(Role.OF_ONE_COMMAND))
+    return replace(previous.options, **{name: getattr(options, name) for name in names})

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from gfxgate.errors import BadInput
 from gfxgate.investigate import recent, replay
 from gfxgate.results import merge
 from gfxgate.results.merge import Merged
-from gfxgate.results.outcomes import Result
+from gfxgate.results.outcomes import FAILURES, Result
+from gfxgate.text import some
 
 METAVAR = "[RUN] ID"
 HELP = "a run's folder (the last run made here), then tests"
@@ -45,3 +47,12 @@ class Targets:
     def results_in(self, merged: Merged) -> list[Result]:
         """Those of the named tests, in all their variants; or else the run's failures."""
         return replay.chosen(merged, self.names)
+
+
+def only_test(results: Sequence[Result]) -> Result:
+    """For a command that takes one test. Of its variants, the first that failed."""
+    tests = dict.fromkeys(result.id for result in results)
+    if len(tests) != 1:
+        choice = f" of {some(tests)}" if tests else ", since that run has no failures"
+        raise BadInput(f"give one whole id{choice}.")
+    return next((result for result in results if result.outcome in FAILURES), results[0])

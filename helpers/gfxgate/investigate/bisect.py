@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,9 +11,9 @@ from gfxgate import console, files, versions
 from gfxgate.errors import BadInput, BrokenWheel, NoSource, NoWheel
 from gfxgate.investigate.replay import narrowed
 from gfxgate.investigate.trials import Stopped, trial
-from gfxgate.options import CHANGEABLE
+from gfxgate.options import Options, Role, with_role
 from gfxgate.provision import wheel
-from gfxgate.records import Run
+from gfxgate.records import Run, digest
 from gfxgate.reports import comparison
 from gfxgate.request import Request
 from gfxgate.results import compare
@@ -21,6 +21,7 @@ from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Result
 from gfxgate.text import first_line, nearest, some
 
+_MARKER = "bisect.json"
 _FAULTS_OF_THE_BUILD = (NoWheel.kind, NoSource.kind, BrokenWheel.kind)
 _CHANGES = {
     (True, True): "both torch and ROCm",
@@ -47,11 +48,12 @@ class Found:
 
 
 class Bisection:
-    """Each trial is a run's folder below `out`, and those folders are all the state there is."""
+    """Each trial is a run's folder below --out, and those folders are the search's only state."""
 
-    def __init__(self, request: Request, out: Path, repeat: int) -> None:
+    def __init__(self, request: Request, repeat: int) -> None:
         self._request = request
-        self._out = out
+        self._question = _question(request.options)
+        self._out = Path(request.options.out or self._default_folder()).absolute()
         self._repeat = repeat
 
     def search(self, good: str, bad: str) -> Found:
@@ -72,31 +74,36 @@ class Bisection:
         return Found(low, high, builds[builds.index(low.version) + 1 : builds.index(high.version)])
 
     def _between(self, good: str, bad: str) -> list[str]:
-        wanted = self._request.wanted(self._request.detected_family())
-        listed = (build for build in wheel.listed(wanted) if build.fits(wanted.python, wanted.os))
+        query = self._request.wanted(self._request.detected_family())
+        listed = (build for build in wheel.listed(query) if build.fits(query.python, query.os))
         builds = [build.version for build in listed][::-1]
 
-        def place_of(version: str) -> int:
-            for place in reversed(range(len(builds))):
-                if versions.is_named_by(builds[place], version):
-                    return place
+        def position_of(version: str) -> int:
+            for position in reversed(range(len(builds))):
+                if versions.is_named_by(builds[position], version):
+                    return position
             advice = nearest(version, builds) or " `gfxgate wheels` lists the builds."
-            raise BadInput(f"{version} is not among the builds of {wanted}.{advice}")
+            raise BadInput(f"{version} is not among the builds of {query}.{advice}")
 
-        if place_of(good) >= place_of(bad):
+        if position_of(good) >= position_of(bad):
             raise BadInput(f"--good {good} is not older than --bad {bad}. Are they swapped?")
-        return builds[place_of(good) : place_of(bad) + 1]
+        return builds[position_of(good) : position_of(bad) + 1]
+
+    def _default_folder(self) -> Path:
+        earlier = filter(self._holds_this_search, sorted(Path("results").glob("bisect-*")))
+        return next(earlier, Path("results", f"bisect-{digest(self._question)[:8]}"))
+
+    def _holds_this_search(self, folder: Path) -> bool:
+        try:
+            stored = msgspec.json.decode((folder / _MARKER).read_bytes(), type=Options)
+        except (OSError, msgspec.DecodeError):
+            return False
+        return _question(stored) == self._question
 
     def _claim_folder(self) -> None:
-        asked = msgspec.structs.asdict(self._request.options.redacted())
-        question = msgspec.json.encode({k: v for k, v in asked.items() if k not in CHANGEABLE})
-        marker = self._out / "bisect.json"
-        ours = marker.is_file() and marker.read_bytes() == question
-        if not ours and self._out.exists() and any(self._out.iterdir()):
-            raise BadInput(
-                f"{self._out} holds something else than this search. Give another --out."
-            )
-        files.write(marker, question)
+        if self._out.exists() and any(self._out.iterdir()) and not self._holds_this_search(self._out):
+            raise BadInput(f"{self._out} holds something other than this search. Give another --out.")
+        files.write(self._out / _MARKER, msgspec.json.encode(self._question))
 
     def _end(self, version: str, expected: str) -> Tried:
         tried = self._try(version)
@@ -119,7 +126,7 @@ class Bisection:
         return tried
 
     def _trial(self, version: str, folder: RunFolder) -> tuple[Run, Sequence[Result]]:
-        if folder.holds_a_run and _tells(folder.read_run()):
+        if folder.holds_a_run and _is_conclusive(folder.read_run()):
             return folder.load()
         with folder.claimed(resume=True):
             folder.clear()
@@ -127,12 +134,18 @@ class Bisection:
             self._request, self._request.options.ids, torch_version=version, out=str(folder.path)
         )
         recording = trial(request)
-        if not _tells(recording.run):
+        if not _is_conclusive(recording.run):
             raise Stopped(recording.run)
         return recording.run, recording.results
 
 
-def _tells(run: Run) -> bool:
+def _question(options: Options) -> dict[str, Any]:
+    """The options that a search must keep if it is to use its earlier trials."""
+    free = with_role(Role.RESUMABLE | Role.RULES | Role.GROUPS | Role.DURATIONS)
+    return {name: value for name, value in options.redacted().changed().items() if name not in free}
+
+
+def _is_conclusive(run: Run) -> bool:
     """Whether a run says something about its build, and not about the machine or the network."""
     return bool(run.finished) and (not run.stop or run.stop.kind in _FAULTS_OF_THE_BUILD)
 

@@ -192,6 +192,18 @@ def predecessors(merged: Merged, target: Result) -> list[str]:
     return [earlier[position] for position in sorted(earlier)]
 
 
-def narrowed(request: Request, ids: Sequence[str], **changes: Any) -> Request:
-    options = replace(request.options, ids=tuple(dict.fromkeys(ids)), **changes)
-    return dataclasses.replace(request, options=options)
+def of_results(request: Request, merged: Merged, results: Sequence[Result]) -> Request:
+    """A request for these tests: each alone, or with --in-order after its predecessors."""
+    in_order = request.options.in_order
+    tests = [
+        test for one in results for test in [*(predecessors(merged, one) if in_order else ()), one.id]
+    ]
+    variants = {result.variant for result in results}
+    variant = variants.pop() if len(variants) == 1 else None
+    if request.options.variant is not None:
+        variant = request.options.variant
+    return narrowed(request, tests, isolate=not in_order, variant=variant)
+
+
+def narrowed(request: Request, tests: Sequence[str], **changes: Any) -> Request:
+    return request.with_options(ids=tuple(dict.fromkeys(tests)), **changes)

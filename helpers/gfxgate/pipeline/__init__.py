@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from gfxgate.interrupts import Interrupts
 from gfxgate.pipeline import device, preview, steps, workers
 from gfxgate.pipeline.recording import Recording as Recording
 from gfxgate.pipeline.steps import Prepared as Prepared
@@ -12,6 +13,7 @@ from gfxgate.request import Request
 
 def run(request: Request) -> Recording:
     """Test a wheel. The recording has the verdict, the results and the folder."""
+    workers.refuse_debuggers(request.options)
     recording = Recording(request)
 
     def work() -> Stop | None:
@@ -26,13 +28,13 @@ def run(request: Request) -> Recording:
 
 def install(request: Request) -> None:
     """Get the venv and the source ready for a later run. It needs no GPU."""
-    with ExitStack() as in_use:
+    with Interrupts(request.options.time_limit).caught(), ExitStack() as in_use:
         prepare(request, steps.begin(request), in_use)
 
 
 def dry_run(request: Request) -> None:
     """Print what would be installed, fetched and run. `request` must have the dry_run option."""
-    with ExitStack() as in_use:
+    with Interrupts(request.options.time_limit).caught(), ExitStack() as in_use:
         preview.show(request, prepare(request, steps.begin(request), in_use))
 
 

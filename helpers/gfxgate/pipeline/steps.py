@@ -92,7 +92,7 @@ def with_source(run: Run, request: Request, in_use: ExitStack) -> Run:
 
 def channel_of(run: Run, request: Request) -> Channel:
     name, catalog = run.cell.channel, request.catalog
-    return catalog.channels.get(name) or replace(catalog.releases, name=name)
+    return catalog.all_channels.get(name) or replace(catalog.releases, name=name)
 
 
 def tree_of(run: Run, request: Request) -> TestTree | None:
@@ -144,4 +144,5 @@ def with_packages(run: Run, request: Request, machine: Machine, environment: Exi
         run,
         packages=installed.versions or machine.torch.packages,
         unavailable=installed.unavailable,
+        venv=str(environment.path),
     )

@@ -2,6 +2,8 @@
 
 import time
 
+from gfxgate.errors import BadInput
+from gfxgate.options import Options
 from gfxgate.pipeline import worker_config
 from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
@@ -13,6 +15,11 @@ from gfxgate.runner.intake import Intake
 from gfxgate.runner.pool import Pool
 from gfxgate.runner.supervisor import Supervisor, Watchers
 from gfxgate.text import first_line
+
+
+def refuse_debuggers(options: Options) -> None:
+    for flag in {"--pdb", "--trace"}.intersection(options.pytest_arg):
+        raise BadInput(f"{flag} needs a terminal, which workers lack. Use `gfxgate debug ID --pdb`.")
 
 
 def run_tests(request: Request, prepared: Prepared, recording: Recording) -> Stop | None:
