@@ -254,6 +254,8 @@ class Run(Record, frozen=True, kw_only=True):
     """Set by `report`: how many tests the cell's next run must execute."""
     accepted_drop: bool = False
     """--accept-drop made this run's number of tests the expected one."""
+    journal_events: int = 0
+    """How many events the journal held when this was written, to tell whether it has lost some."""
 
     @property
     def selection(self) -> Selection:

@@ -38,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _leave_ascii_locale() -> None:
     """Start again in UTF-8 mode, in which we and the workers can name any path."""
     if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+        os.execve(
+            sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"}
+        )
 
 
 def guarded(command: Callable[[], int]) -> int:
@@ -48,9 +50,9 @@ def guarded(command: Callable[[], int]) -> int:
     try:
         with Interrupts().caught():
             return command()
-    except UnicodeEncodeError as error:
+    except UnicodeEncodeError as caught:
         console.note(
-            f"error: {first_line(error.object)!r} cannot be written as {error.encoding}. "
+            f"error: {first_line(caught.object)!r} cannot be written as {caught.encoding}. "
             "If it is a path, rename it, or use a UTF-8 locale such as LC_ALL=C.UTF-8."
         )
         return BadInput.exit_code

@@ -151,7 +151,9 @@ def find_build(arguments: argparse.Namespace) -> int:
         raise BadInput("give the id of the test that fails.")
     flags = {"torch": versions.channel_of(arguments.bad)} | flags
     # No rule may hide the test, and no retry excuse it.
-    options = replace(run_options.resolve(flags, settings), skips=(), default_skips=False, retries=0)
+    options = replace(
+        run_options.resolve(flags, settings), skips=(), default_skips=False, retries=0
+    )
     search = bisect.Bisection(Request.of(options, settings), arguments.repeat)
     console.say_lines(bisect.conclusion(search.search(arguments.good, arguments.bad)))
     return 0

@@ -62,7 +62,9 @@ def _words(key: str, value: object, flags: Mapping[str, str]) -> Iterator[str]:
     elif value is False:
         yield from [flags[f"no-{name}"]] if f"no-{name}" in flags else []
     else:
-        yield from (f"{flags[name]}={one}" for one in (value if isinstance(value, list) else [value]))
+        yield from (
+            f"{flags[name]}={one}" for one in (value if isinstance(value, list) else [value])
+        )
 
 
 def _from_variables(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,7 +85,11 @@ def _from_variables(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def _resumed(previous: Run, given: Mapping[str, Any], options: Options) -> Options:
     """The options that the run began with. Only those that leave its meaning alone may change."""
-    stored, now, cell = asdict(previous.options.redacted()), asdict(options.redacted()), previous.cell
+    stored, now, cell = (
+        asdict(previous.options.redacted()),
+        asdict(options.redacted()),
+        previous.cell,
+    )
     implied = {
         "torch": cell.channel,
         "family": cell.family,

@@ -101,8 +101,14 @@ class Bisection:
         return _question(stored) == self._question
 
     def _claim_folder(self) -> None:
-        if self._out.exists() and any(self._out.iterdir()) and not self._holds_this_search(self._out):
-            raise BadInput(f"{self._out} holds something other than this search. Give another --out.")
+        if (
+            self._out.exists()
+            and any(self._out.iterdir())
+            and not self._holds_this_search(self._out)
+        ):
+            raise BadInput(
+                f"{self._out} holds something other than this search. Give another --out."
+            )
         files.write(self._out / _MARKER, msgspec.json.encode(self._question))
 
     def _end(self, version: str, expected: str) -> Tried:

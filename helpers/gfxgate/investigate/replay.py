@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from gfxgate import console, versions
 from gfxgate.catalog import Catalog
 from gfxgate.errors import BadInput
@@ -196,7 +194,9 @@ def of_results(request: Request, merged: Merged, results: Sequence[Result]) -> R
     """A request for these tests: each alone, or with --in-order after its predecessors."""
     in_order = request.options.in_order
     tests = [
-        test for one in results for test in [*(predecessors(merged, one) if in_order else ()), one.id]
+        test
+        for one in results
+        for test in [*(predecessors(merged, one) if in_order else ()), one.id]
     ]
     variants = {result.variant for result in results}
     variant = variants.pop() if len(variants) == 1 else None

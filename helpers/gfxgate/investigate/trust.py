@@ -59,7 +59,9 @@ def confirm(locations: Iterable[tuple[str, str]], *, granted: bool) -> None:
     )
     if not listing:
         return
-    text = f"the run names locations that are not in your settings, and their code would run:{listing}"
+    text = (
+        f"the run names locations that are not in your settings, and their code would run:{listing}"
+    )
     if granted:
         console.note(text)
     elif not (sys.stdin.isatty() and input(f"{text}\nUse them? [y/N] ").strip().lower() == "y"):

@@ -70,7 +70,9 @@ class Recording:
 
     def _out_of_time(self) -> Stop:
         limit = self.run.options.time_limit
-        return Stop(StopKind.TIME_LIMIT, f"stopped by --time-limit {limit:g}; --resume runs the rest")
+        return Stop(
+            StopKind.TIME_LIMIT, f"stopped by --time-limit {limit:g}; --resume runs the rest"
+        )
 
     def keep(self, work: Callable[[], Stop | None]) -> None:
         """Do the work, and record whatever stops it.

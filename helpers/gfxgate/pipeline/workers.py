@@ -19,7 +19,9 @@ from gfxgate.text import first_line
 
 def refuse_debuggers(options: Options) -> None:
     for flag in {"--pdb", "--trace"}.intersection(options.pytest_arg):
-        raise BadInput(f"{flag} needs a terminal, which workers lack. Use `gfxgate debug ID --pdb`.")
+        raise BadInput(
+            f"{flag} needs a terminal, which workers lack. Use `gfxgate debug ID --pdb`."
+        )
 
 
 def run_tests(request: Request, prepared: Prepared, recording: Recording) -> Stop | None:
