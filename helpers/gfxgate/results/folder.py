@@ -2,11 +2,13 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
 import msgspec
@@ -16,7 +18,7 @@ from gfxgate.errors import BadInput, StopKind
 from gfxgate.records import FORMAT, Key, Run, Stop
 from gfxgate.results import journal
 from gfxgate.results.ledger import Ledger
-from gfxgate.results.outcomes import Result
+from gfxgate.results.outcomes import Outcome, Result
 from gfxgate.results.verdict import concluded
 
 _OURS = """
@@ -27,6 +29,15 @@ _OURS = """
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+class _Brief(msgspec.Struct, gc=False):
+    id: str
+    variant: str
+    outcome: Outcome
+
+
+_Line = TypeVar("_Line", Result, _Brief)
 
 
 @dataclass(frozen=True)
@@ -122,7 +133,7 @@ class RunFolder:
         """The run and its results; from the journal if it was killed before it wrote them."""
         run = self.read_run()
         if run.finished:
-            return run, self._read_results(run)
+            return run, self._read_results(run, Result)
         ledger = Ledger(run, journal.read(self.journal))
         results = list(ledger.results())
         unfinished = Stop(StopKind.UNFINISHED, "the run was killed, or is still going")
@@ -130,13 +141,19 @@ class RunFolder:
             msgspec.structs.replace(ledger.summed_up(), stop=unfinished), results
         ), results
 
-    def _read_results(self, run: Run) -> list[Result]:
+    def read_outcomes(self) -> list[tuple[Key, Outcome]]:
+        """Each test's outcome alone, at a fraction of the cost of `load`."""
+        run = self.read_run()
+        lines = self._read_results(run, _Brief) if run.finished else self.load()[1]
+        return [((line.id, line.variant), line.outcome) for line in lines]
+
+    def _read_results(self, run: Run, shape: type[_Line]) -> list[_Line]:
         path = self.path / "results.jsonl"
         try:
-            results = msgspec.json.Decoder(Result).decode_lines(files.read_text(path, 4096))
-        except msgspec.DecodeError as error:
+            results = msgspec.json.Decoder(shape).decode_lines(files.read_text(path, 4096))
+        except (msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"{path} is damaged ({error}). Fetch or run it again.") from None
-        if concluded(run, results).counts != run.counts:
+        if Counter(result.outcome.value for result in results) != +Counter(run.counts):
             raise BadInput(f"{path} does not add up to the counts in run.json. Fetch it again.")
         return results
 

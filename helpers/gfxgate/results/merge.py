@@ -11,13 +11,12 @@ from msgspec.structs import replace
 from gfxgate import files
 from gfxgate.errors import BadInput, StopKind
 from gfxgate.records import Cell, Key, Plan, Record, Run, Verdict
-from gfxgate.results import folder
+from gfxgate.results.attempts import Attempts, nothing_in
+from gfxgate.results.attempts import Shard as Shard
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import FAILURES, Outcome, Result
 from gfxgate.results.verdict import BLOCKING, concluded
 from gfxgate.text import count, some
-
-Shard = tuple[RunFolder, Run]
 
 
 class Overview(Record, frozen=True):
@@ -45,19 +44,13 @@ class Survey:
 
     @classmethod
     def of(cls, paths: Sequence[str]) -> "Survey":
-        survey = cls()
-        attempts: defaultdict[Cell, list[Shard]] = defaultdict(list)
-        for found in folder.find(paths):
-            try:
-                run = found.read_run()
-                attempts[run.cell].append((found, run))
-            except BadInput as error:
-                survey.problems.append(f"unreadable: {error}")
+        attempts = Attempts.of(paths)
+        survey = cls(problems=list(attempts.problems))
         for overview in (Path(path, "report.json") for path in paths):
             if overview.is_file():
                 survey.problems += _problems_in(overview)
-        for cell in sorted(attempts, key=lambda cell: cell.name):
-            survey.shards[cell] = _newest_of_each_shard(attempts[cell])
+        for cell, shards in attempts.by_cell().items():
+            survey.shards[cell] = _newest_of_each_shard(shards)
         return survey
 
     def expect(self, cells: Iterable[Cell]) -> None:
@@ -93,9 +86,7 @@ class Survey:
 def found_in(paths: Sequence[str]) -> Survey:
     survey = Survey.of(paths)
     if not survey.shards:
-        raise BadInput(
-            " ".join(survey.problems) or f"there is no run in {some(paths)}. Check the path."
-        )
+        raise nothing_in(paths, survey.problems)
     return survey
 
 
@@ -123,8 +114,7 @@ def _newest_of_each_shard(attempts: list[Shard]) -> list[Shard]:
     newest = {}
     for found, run in sorted(attempts, key=lambda shard: shard[1].started):
         asked = run.options
-        chosen = asked.include, asked.exclude, asked.ids, asked.keyword, asked.debug, asked.variant
-        newest[asked.shard, asked.num_shards, chosen] = found, run
+        newest[asked.shard, asked.num_shards, run.selection] = found, run
     return sorted(newest.values(), key=lambda shard: shard[1].options.shard)
 
 

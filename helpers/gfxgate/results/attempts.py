@@ -1,0 +1,55 @@
+"""Finding runs. Every attempt at every shard is kept; merge.py chooses among them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gfxgate.errors import BadInput
+from gfxgate.records import Cell, Run
+from gfxgate.results import folder
+from gfxgate.results.folder import RunFolder
+from gfxgate.results.outcomes import Result
+from gfxgate.text import some
+
+Shard = tuple[RunFolder, Run]
+
+
+@dataclass
+class Attempts:
+    """The run folders at or below some paths, oldest first. Only run.json has been read."""
+
+    shards: list[Shard] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Folders whose run.json cannot be read, so that their cell is unknown."""
+
+    @classmethod
+    def of(cls, paths: Sequence[str]) -> "Attempts":
+        attempts = cls()
+        for found in folder.find(paths):
+            try:
+                attempts.shards.append((found, found.read_run()))
+            except BadInput as error:
+                attempts.problems.append(f"unreadable: {error}")
+        attempts.shards.sort(key=lambda shard: shard[1].started)
+        return attempts
+
+    def by_cell(self) -> dict[Cell, list[Shard]]:
+        cells: dict[Cell, list[Shard]] = {}
+        for shard in sorted(self.shards, key=lambda shard: shard[1].cell.name):
+            cells.setdefault(shard[1].cell, []).append(shard)
+        return cells
+
+    def loaded(self) -> Iterator[tuple[Run, list[Result]]]:
+        """Each attempt with its results, one at a time. Raises BadInput at a damaged one."""
+        return (found.load() for found, _ in self.shards)
+
+
+def found_in(paths: Sequence[str]) -> Attempts:
+    """As Attempts.of, but it is an error if there is no readable run."""
+    attempts = Attempts.of(paths)
+    if not attempts.shards:
+        raise nothing_in(paths, attempts.problems)
+    return attempts
+
+
+def nothing_in(paths: Sequence[str], problems: Sequence[str]) -> BadInput:
+    return BadInput(" ".join(problems) or f"there is no run in {some(paths)}. Check the path.")
