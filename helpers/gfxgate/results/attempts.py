@@ -1,13 +1,14 @@
-"""Finding runs. Every attempt at every shard is kept; merge.py chooses among them."""
+"""Finding runs. Every attempt at every shard is kept; choice.py chooses among them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gfxgate.errors import BadInput
 from gfxgate.records import Cell, Run
-from gfxgate.results import folder
+from gfxgate.results import folder, overview
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import Result
+from gfxgate.results.overview import Overview
 from gfxgate.text import some
 
 Shard = tuple[RunFolder, Run]
@@ -19,12 +20,16 @@ class Attempts:
 
     shards: list[Shard] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    """Folders whose run.json cannot be read, so that their cell is unknown."""
+    """Damage that belongs to no known cell, such as a run.json that cannot be read."""
+    reports: list[Overview] = field(default_factory=list)
+    """Those of the folders that `gfxgate report` wrote, oldest first."""
 
     @classmethod
     def of(cls, paths: Sequence[str]) -> "Attempts":
-        attempts = cls()
-        for found in folder.find(paths):
+        folders = folder.find(paths)
+        reports, damage = overview.find(paths, folders)
+        attempts = cls([], damage, reports)
+        for found in folders:
             try:
                 attempts.shards.append((found, found.read_run()))
             except BadInput as error:

@@ -1,11 +1,13 @@
 """What `report` and `gate` ask about earlier runs. --baseline and --history both answer it."""
 
-from collections.abc import Collection, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from gfxgate.records import Cell, Key, Record, Run, Word
-from gfxgate.results.outcomes import FAILURES, Outcome, Result
+from gfxgate import ids
+from gfxgate.records import Cell, Key, Record, Run, Word, task_of
+from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
+from gfxgate.results.verdict import executed
 
 
 class Change(Word):
@@ -54,6 +56,29 @@ class CellBaseline:
             return Change.KNOWN
         return Change.NEW if self.complete or result.key in self.ran else None
 
+    def after(self, run: Run, outcomes: Iterable[tuple[Key, Outcome]]) -> "CellBaseline":
+        """With one more run's failures. A test that did not really run keeps its state."""
+        since = Since(run.started, run.version)
+        failures, passes = [], set()
+        for key, outcome in outcomes:
+            if outcome in FAILURES:
+                failures.append(key)
+            elif self.failing and outcome not in NOT_EXECUTED:
+                passes.add(key)
+        # A file that works has no result of its own.
+        if any(ids.is_file(test) for test, _ in self.failing):
+            passes |= {task_of(key) for key in (*passes, *failures)}
+        failing = {key: first for key, first in self.failing.items() if key not in passes}
+        failing |= {key: self.failing.get(key, since) for key in failures}
+        whole = is_complete(run) and run.options.num_shards == 1
+        return replace(self, failing=failing, complete=self.complete or whole)
+
+
+def is_complete(run: Run) -> bool:
+    """Whether a run got through whole files to its end, whatever it found."""
+    cut_short = run.stop or run.gaps or run.counts.get(Outcome.NOT_RUN)
+    return bool(executed(run.counts)) and not cut_short and run.selection.whole_files
+
 
 class Baseline(Protocol):
     @property
@@ -65,3 +90,23 @@ class Baseline(Protocol):
 
     def before(self, run: Run) -> CellBaseline:
         """The past of this run's cell, which does not include the run itself."""
+
+
+@dataclass(frozen=True)
+class Both:
+    """Two sources: the higher expected count, and the failures of the first that knows the cell."""
+
+    first: Baseline
+    second: Baseline
+
+    @property
+    def problems(self) -> Sequence[str]:
+        return [*self.first.problems, *self.second.problems]
+
+    def cells(self) -> Collection[Cell]:
+        return dict.fromkeys([*self.first.cells(), *self.second.cells()])
+
+    def before(self, run: Run) -> CellBaseline:
+        first, second = self.first.before(run), self.second.before(run)
+        expected = max(first.expected, second.expected)
+        return replace(first if first.compared else second, expected=expected)

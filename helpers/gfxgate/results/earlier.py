@@ -1,41 +1,73 @@
 """The baseline that --baseline names: earlier runs, and what an earlier report carried forward."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from gfxgate.errors import BadInput
 from gfxgate.records import Cell, Key, Run
-from gfxgate.results.baseline import CellBaseline, Since
+from gfxgate.results.attempts import Shard
+from gfxgate.results.baseline import CellBaseline, is_complete
 from gfxgate.results.merge import Survey
-from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED
+from gfxgate.results.outcomes import NOT_EXECUTED
 from gfxgate.results.verdict import executed
+from gfxgate.selection import Selection
 
 
 class EarlierRuns:
     def __init__(self, survey: Survey, *, alone: bool = False) -> None:
-        self._survey, self._alone = survey, alone
-
-    @property
-    def problems(self) -> Sequence[str]:
-        return ()
+        """With `alone`, a baseline of a single cell stands for any cell that it lacks."""
+        self._attempts = survey.attempts.by_cell() or survey.shards
+        self._carried = {
+            carried.cell: (report.started, carried.baseline)
+            for report in survey.attempts.reports
+            for carried in report.carried
+        }
+        self._only = next(iter(self._attempts)) if alone and len(self._attempts) == 1 else None
+        self.problems = [f"the baseline is {problem}" for problem in survey.attempts.problems]
 
     def cells(self) -> Collection[Cell]:
-        return self._survey.shards
+        return dict.fromkeys([*self._attempts, *self._carried])
 
     def before(self, run: Run) -> CellBaseline:
-        shards = self._survey.shards
-        only = next(iter(shards.values())) if self._alone and len(shards) == 1 else []
-        failing: dict[Key, Since] = {}
-        ran: set[Key] = set()
-        expected = 0
-        for found, earlier in shards.get(run.cell, only):
-            expected += executed(earlier.counts)
-            try:
-                outcomes = found.read_outcomes()
-            except BadInput:
-                continue
-            for key, outcome in outcomes:
-                if outcome not in NOT_EXECUTED:
-                    ran.add(key)
-                if outcome in FAILURES:
-                    failing[key] = Since(earlier.started, earlier.version)
-        return CellBaseline(expected, failing, bool(ran), ran)
+        cell = run.cell if run.cell in self.cells() else self._only or run.cell
+        carried_at, baseline = self._carried.get(cell, ("", CellBaseline()))
+        attempts = self._attempts.get(cell, [])
+        if baseline.complete:  # What the report carried covers its own runs, and all older ones.
+            attempts = [attempt for attempt in attempts if attempt[1].started > carried_at]
+        return _with_runs(baseline, attempts)
+
+
+def _with_runs(baseline: CellBaseline, attempts: Sequence[Shard]) -> CellBaseline:
+    ran: set[Key] = set()
+    runs = [run if run.finished else found.load()[0] for found, run in attempts]
+    readable: list[Run] = []
+    for (found, _), run in zip(attempts, runs, strict=True):
+        with suppress(BadInput):  # Its tests count as never compared. run.json has its counts.
+            outcomes = found.read_outcomes()
+            baseline = baseline.after(run, outcomes)
+            ran.update(key for key, outcome in outcomes if outcome not in NOT_EXECUTED)
+            readable.append(run)
+    complete = baseline.complete or any(
+        len(shards) == shards[0].options.num_shards and all(map(is_complete, shards))
+        for shards in _sets_of_shards(readable)
+    )
+    expected = _expected(baseline.expected, runs)
+    return replace(baseline, expected=expected, complete=complete, ran=ran)
+
+
+def _expected(carried: int, runs: Sequence[Run]) -> int:
+    """The most tests that ran since the last accepted drop."""
+    if accepted := [index for index, run in enumerate(runs) if run.accepted_drop]:
+        carried, runs = 0, runs[accepted[-1] :]
+    sums = (sum(executed(run.counts) for run in shards) for shards in _sets_of_shards(runs))
+    return max([carried, *sums, *(max(run.expected, executed(run.counts)) for run in runs)])
+
+
+def _sets_of_shards(runs: Iterable[Run]) -> list[list[Run]]:
+    """The shards that belong together, each by its newest attempt that executed a test."""
+    sets: dict[tuple[int, Selection, str], dict[int, Run]] = {}
+    for run in (run for run in runs if executed(run.counts)):
+        plan = run.options.num_shards, run.selection, run.version
+        sets.setdefault(plan, {})[run.options.shard] = run
+    return [list(shards.values()) for shards in sets.values()]

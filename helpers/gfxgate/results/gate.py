@@ -1,20 +1,17 @@
-"""May these wheels be released?"""
+"""The gate: a verdict for each wheel from those of its cells, with waivers applied."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 
 from gfxgate.records import Cell, Record, Run, Verdict
+from gfxgate.results.earlier import EarlierRuns
+from gfxgate.results.gaps import WAIVABLE, gaps_of
 from gfxgate.results.merge import Survey
-from gfxgate.results.verdict import executed, worst
+from gfxgate.results.review import MOST_DROP, NARROWED, Review, overall, wheel_of
+from gfxgate.results.review import Expected as Expected
+from gfxgate.results.verdict import worst
 
 WAIVED = "waived"
-
-
-@dataclass(frozen=True)
-class Expected:
-    cell: Cell
-    version: str = ""
 
 
 class CellDecision(Record, frozen=True):
@@ -22,6 +19,16 @@ class CellDecision(Record, frozen=True):
     verdict: Verdict
     reason: str
     version: str = ""
+    waivable: bool = False
+    """A waiver excuses tests that did not run: never a failure, nor what a check found."""
+
+    @classmethod
+    def of(cls, run: Run) -> "CellDecision":
+        partial = run.verdict is Verdict.PASSED and run.selection.narrowed
+        reason = f"{run.reason}, but {NARROWED}" if partial else run.reason
+        checks_hold = all(gap.kind in WAIVABLE for gap in gaps_of(run))
+        waivable = checks_hold and run.verdict is not Verdict.FAILED
+        return cls(run.cell, run.verdict, reason, run.version, waivable)
 
 
 class WheelDecision(Record, frozen=True):
@@ -48,12 +55,18 @@ def decide(
     expected: Iterable[Expected] = (),
     baseline: Survey | None = None,
     waived: Collection[str] = (),
-    most_drop: float = 0.05,
+    most_drop: float = MOST_DROP,
 ) -> Decision:
-    by_wheel: defaultdict[tuple[str, str, str, str], list[CellDecision]] = defaultdict(list)
-    for decision in _cells(survey, {one.cell: one for one in expected}, baseline, most_drop):
-        cell = decision.cell
-        by_wheel[cell.channel, cell.family, cell.os, cell.python].append(decision)
+    expected = list(expected)
+    survey.expect(one.cell for one in expected)
+    earlier = EarlierRuns(baseline, alone=len(survey.shards) == 1) if baseline else None
+    return decide_on(Review(survey, expected, earlier, most_drop), waived)
+
+
+def decide_on(review: Review, waived: Collection[str] = ()) -> Decision:
+    by_wheel: defaultdict[tuple[str, ...], list[CellDecision]] = defaultdict(list)
+    for run in (cell.merged.run for cell in review):
+        by_wheel[wheel_of(run.cell)].append(CellDecision.of(run))
     wheels = [_wheel(cells, waived) for _, cells in sorted(by_wheel.items())]
     wheels += [
         WheelDecision("", family, "", "", "", WAIVED, "waived by name, and not tested")
@@ -61,53 +74,15 @@ def decide(
         if not any(wheel.family == family for wheel in wheels)
     ]
     verdicts = [Verdict(wheel.verdict) for wheel in wheels if wheel.verdict != WAIVED]
-    problems = survey.problems + ([] if verdicts else ["no wheel was tested"])
-    if problems:
-        verdicts.append(Verdict.INCOMPLETE)
-    return Decision(worst(verdicts), wheels, problems)
-
-
-def _cells(
-    survey: Survey, expected: dict[Cell, Expected], baseline: Survey | None, most_drop: float
-) -> Iterator[CellDecision]:
-    survey.expect(expected)
-    for cell in survey.shards:
-        run = survey.merged(cell).run
-        doubt = ""
-        if run.verdict is Verdict.PASSED:
-            before = baseline and baseline.counterpart(cell, alone=len(survey.shards) == 1)
-            doubt = _shortfall(run, expected.get(cell)) or _drop(
-                run, before.run if before else None, most_drop
-            )
-        verdict = Verdict.INCOMPLETE if doubt else run.verdict
-        yield CellDecision(cell, verdict, doubt or run.reason, run.version)
-
-
-def _shortfall(run: Run, expected: Expected | None) -> str:
-    if expected and expected.version not in ("", run.version):
-        return f"tested {run.version}, but the matrix pinned {expected.version}"
-    if expected and run.options.narrowed:
-        return "only a part of the suite was asked for"
-    return ""
-
-
-def _drop(run: Run, before: Run | None, most_drop: float) -> str:
-    now, then = executed(run.counts), executed(before.counts) if before else 0
-    if now >= then * (1 - most_drop):
-        return ""
-    return f"{now:,} tests ran, against {then:,} in the baseline: a fall of {1 - now / then:.0%}"
+    problems = review.problems + ([] if verdicts else ["no wheel was tested"])
+    return Decision(overall(verdicts, problems), wheels, problems)
 
 
 def _wheel(cells: list[CellDecision], waived: Collection[str]) -> WheelDecision:
     cell = cells[0].cell
     verdict = worst(one.verdict for one in cells)
     reason = "; ".join(f"{one.cell.suite}: {one.reason}" for one in cells if one.verdict is verdict)
-    builds = sorted({one.version for one in cells if one.version})
-    if len(builds) > 1 and verdict is Verdict.PASSED:
-        verdict, reason = Verdict.INCOMPLETE, "its suites tested different builds"
-    # A waiver excuses the lack of a test, never a test that failed.
-    excused = cell.family in waived and verdict in (Verdict.BLOCKED, Verdict.INCOMPLETE)
-    word = WAIVED if excused else verdict.value
-    return WheelDecision(
-        cell.channel, cell.family, cell.os, cell.python, ", ".join(builds), word, reason
-    )
+    builds = ", ".join(sorted({one.version for one in cells if one.version}))
+    excused = cell.family in waived and all(one.waivable for one in cells)
+    word = WAIVED if excused and verdict is not Verdict.PASSED else verdict.value
+    return WheelDecision(*wheel_of(cell), builds, word, reason)

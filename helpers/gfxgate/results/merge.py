@@ -1,30 +1,26 @@
-"""Putting the shards of each cell together, and saying what does not fit."""
+"""Merging the shards of each cell into one run, with a gap for whatever does not fit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from gfxgate import files
 from gfxgate.errors import BadInput, StopKind
-from gfxgate.records import Cell, Key, Plan, Record, Run, Verdict
+from gfxgate.records import Cell, Key, Run, Verdict
+from gfxgate.results import choice
 from gfxgate.results.attempts import Attempts, nothing_in
 from gfxgate.results.attempts import Shard as Shard
 from gfxgate.results.folder import RunFolder
+from gfxgate.results.gaps import DAMAGE, Gap, GapKind, gaps_of, with_gaps
 from gfxgate.results.outcomes import FAILURES, Outcome, Result
-from gfxgate.results.verdict import BLOCKING, concluded
+from gfxgate.results.overview import Overview as Overview
+from gfxgate.results.verdict import BLOCKING
 from gfxgate.text import count, some
 
-
-class Overview(Record, frozen=True):
-    """report.json: what `gfxgate report` made of everything that it was given."""
-
-    verdict: Verdict
-    cells: dict[str, Verdict]
-    problems: tuple[str, ...]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -33,48 +29,47 @@ class Merged:
     results: list[Result]
     folders: tuple[RunFolder, ...]
 
+    def with_more_gaps(self, gaps: Iterable[Gap]) -> "Merged":
+        if not (more := list(gaps)):
+            return self
+        run = with_gaps(self.run, self.results, [*gaps_of(self.run), *more])
+        return Merged(run, self.results, self.folders)
+
 
 @dataclass
 class Survey:
-    """The runs that were found, by cell. Results are read one cell at a time."""
+    """For each cell, the attempt that counts at each shard. Results are read a cell at a time."""
 
     shards: dict[Cell, list[Shard]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """Folders that cannot be read, and so belong to no known cell."""
+    attempts: Attempts = field(default_factory=Attempts)
+    """All that was found, with the attempts that do not count."""
 
     @classmethod
     def of(cls, paths: Sequence[str]) -> "Survey":
         attempts = Attempts.of(paths)
-        survey = cls(problems=list(attempts.problems))
-        for overview in (Path(path, "report.json") for path in paths):
-            if overview.is_file():
-                survey.problems += _problems_in(overview)
-        for cell, shards in attempts.by_cell().items():
-            survey.shards[cell] = _newest_of_each_shard(shards)
-        return survey
+        shards = {cell: choice.one_of_each_shard(own) for cell, own in attempts.by_cell().items()}
+        reported = [problem for overview in attempts.reports for problem in overview.problems]
+        return cls(shards, [*attempts.problems, *reported], attempts)
 
     def expect(self, cells: Iterable[Cell]) -> None:
-        """Let cells that left no folder at all show up too."""
+        """Include these cells even if they left no folder."""
         for cell in cells:
             self.shards.setdefault(cell, [])
 
     def merged(self, cell: Cell) -> Merged:
         if self.shards[cell]:
             return _merge(self.shards[cell])
-        lost = Run(cell=cell, finished="never", gaps=("expected, but no run was found",))
-        return Merged(concluded(lost, []), [], ())
+        lost = Merged(Run(cell=cell, finished="never"), [], ())
+        return lost.with_more_gaps([Gap(GapKind.NO_RUN, "expected, but no run was found")])
 
     def __iter__(self) -> Iterator[Merged]:
         return map(self.merged, self.shards)
 
     def doubting(self, merged: Merged) -> Run:
-        """The run, on the view that every unreadable folder was a part of it."""
-        gaps = (*merged.run.gaps, *self.problems)
-        return (
-            concluded(replace(merged.run, gaps=gaps), merged.results)
-            if self.problems
-            else merged.run
-        )
+        """The run, with a gap for each unreadable folder, which may have been a part of it."""
+        return merged.with_more_gaps(Gap(GapKind.UNREADABLE, text) for text in self.problems).run
 
     def counterpart(self, cell: Cell, *, alone: bool = False) -> Merged | None:
         """This survey's run of `cell`. If both sides have only one cell, that one will do."""
@@ -97,37 +92,27 @@ def one(path: str) -> Merged:
         names = some(cell.name for cell in survey.shards)
         raise BadInput(f"{path} holds several cells ({names}). Give the folder of one.")
     merged = next(iter(survey))
-    if unreadable := [gap for gap in merged.run.gaps if "unreadable" in gap] + survey.problems:
-        raise BadInput(unreadable[0])
+    for gap in gaps_of(survey.doubting(merged)):
+        if gap.kind in DAMAGE:
+            raise BadInput(gap.message)
     return merged
 
 
-def _problems_in(overview: Path) -> Sequence[str]:
-    try:
-        return msgspec.json.decode(files.read_text(overview), type=Overview).problems
-    except msgspec.DecodeError:
-        return []  # Somebody else's report.json.
-
-
-def _newest_of_each_shard(attempts: list[Shard]) -> list[Shard]:
-    """A later attempt replaces an earlier one only if it was asked for the same tests."""
-    newest = {}
-    for found, run in sorted(attempts, key=lambda shard: shard[1].started):
-        asked = run.options
-        newest[asked.shard, asked.num_shards, run.selection] = found, run
-    return sorted(newest.values(), key=lambda shard: shard[1].options.shard)
+def of_attempts(attempts: Iterable[Shard]) -> Merged:
+    """Choose among one cell's attempts, and merge those that count."""
+    return _merge(choice.one_of_each_shard(attempts))
 
 
 def _merge(shards: list[Shard]) -> Merged:
     runs: list[Run] = []
     by_key: dict[Key, Result] = {}
-    gaps: list[str] = []
+    gaps: list[Gap] = []
     overlap: list[str] = []
     for found, run in shards:
         try:
             loaded, results = found.load()
         except BadInput as error:
-            gaps.append(f"shard {run.options.shard} is unreadable: {error}")
+            gaps.append(_unreadable(run, error))
             continue
         runs.append(loaded)
         for result in results:
@@ -136,53 +121,85 @@ def _merge(shards: list[Shard]) -> Merged:
                 overlap += [] if result.is_file else [result.id]
                 by_key[result.key] = max(earlier, result, key=_severity)
     if overlap:
-        gaps.append(f"shards overlap in {count(len(overlap), 'test')}: {some(overlap, 3)}")
-    gaps += _mismatches([run for _, run in shards], runs)
-    run = _combined(runs or [shards[0][1]], gaps)
-    places = {task.key: place for place, task in enumerate(run.plan.tasks)} if run.plan else {}
+        message = f"shards overlap in {count(len(overlap), 'test')}: {some(overlap, 3)}"
+        gaps.append(Gap(GapKind.MISMATCH, message))
+    gaps += _missing_shards([run for _, run in shards])
+    gaps += (Gap(GapKind.MISMATCH, message) for message in _mismatches(runs))
+    gaps += (gap for run in runs for gap in gaps_of(run))
+
+    run = _combined(runs or [shards[0][1]])
     results = list(by_key.values())
-    if len(runs) > 1:
-        results.sort(key=lambda result: places.get((result.file, result.variant), 0))
-    run = concluded(run, results)
-    if run.verdict is Verdict.PASSED and (short := _unaccounted(run, results)):
-        run = concluded(replace(run, gaps=(short,)), results)
-    return Merged(run, results, tuple(found for found, _ in shards))
+    if len(runs) > 1 and run.plan:
+        order = {task.key: index for index, task in enumerate(run.plan.tasks)}
+        results.sort(key=lambda result: order.get((result.file, result.variant), 0))
+    merged = Merged(with_gaps(run, results, gaps), results, tuple(found for found, _ in shards))
+    if merged.run.verdict is Verdict.PASSED:
+        return merged.with_more_gaps(_missing_results(merged.run, results))
+    return merged
 
 
 def _severity(result: Result) -> tuple[bool, bool]:
     return result.outcome in FAILURES, result.outcome is Outcome.NOT_RUN
 
 
-def _mismatches(found: list[Run], read: list[Run]) -> Iterator[str]:
-    expected = max(run.options.num_shards for run in found)
-    if missing := sorted(set(range(1, expected + 1)) - {run.options.shard for run in found}):
-        yield f"shard {some(map(str, missing), 10)} of {expected} is missing"
-    planned = [run for run in read if run.plan]
-    if len({(run.plan.digest, run.options.num_shards) for run in planned if run.plan}) > 1:
+def _unreadable(run: Run, error: BadInput) -> Gap:
+    shard = f"shard {run.options.shard}"
+    if run.verdict is Verdict.FAILED:
+        message = f"{shard} failed ({run.reason}), and is unreadable: {error}"
+        return Gap(GapKind.UNREADABLE_FAILURE, message)
+    return Gap(GapKind.UNREADABLE, f"{shard} is unreadable: {error}")
+
+
+def _missing_shards(runs: list[Run]) -> Iterator[Gap]:
+    total = max(run.options.num_shards for run in runs)
+    if missing := sorted(set(range(1, total + 1)) - {run.options.shard for run in runs}):
+        numbers = some(map(str, missing), 10)
+        yield Gap(GapKind.MISSING_SHARD, f"shard {numbers} of {total} is missing")
+
+
+def _mismatches(runs: list[Run]) -> Iterator[str]:
+    plans = [(run, run.plan) for run in runs if run.plan]
+    planned = [run for run, _ in plans]
+    if len({(plan.digest, run.options.num_shards) for run, plan in plans}) > 1:
         yield "the shards come from different plans"
+    if names := {name for run in planned for name in run.selection.differences(runs[0].selection)}:
+        yield f"the shards were asked for different tests (see {some(sorted(names))} in run.json)"
     if len({msgspec.json.encode(run.wheel) for run in planned}) > 1:
         builds = some(sorted({run.version for run in planned}))
         yield f"the shards tested different wheels ({builds})"
     if len({run.source and run.source.commit for run in planned}) > 1:
         yield "the shards ran tests from different commits"
+    elif len({plan.tree_digest for _, plan in plans} - {""}) > 1:
+        yield "the shards ran different test files: the tree was edited between them"
     digests: defaultdict[Key, set[str]] = defaultdict(set)
-    for collection in (collection for run in read for collection in run.collections):
+    for collection in (collection for run in runs for collection in run.collections):
         digests[collection.file, collection.variant].add(collection.digest)
-    if differing := [key[0] for key, seen in digests.items() if len(seen) > 1]:
+    if differing := [file for (file, _), seen in digests.items() if len(seen) > 1]:
         yield f"the shards collected different tests from {some(differing)}"
 
 
-def _unaccounted(run: Run, results: Iterable[Result]) -> str:
-    """The last check of a green cell: each file has as many results as it had tests."""
-    present = Counter((result.file, result.variant) for result in results)
+def _missing_results(run: Run, results: Sequence[Result]) -> Iterator[Gap]:
+    """Each file needs a result for every test that a shard collected, or else one of its own."""
+    tests = Counter((one.file, one.variant) for one in results if not one.is_file)
+    files = {one.key: one.outcome for one in results if one.is_file}
     totals = {(one.file, one.variant): one.total for one in run.collections}
+
+    def accounted_for(task: Key) -> bool:
+        if not tests[task] and files.get(task) is Outcome.DESELECTED:
+            return True  # A rule hides the whole file.
+        return tests[task] >= totals.get(task, 0 if task in files else 1)
+
     tasks = run.plan.tasks if run.plan else ()
-    short = [task.file for task in tasks if present[task.key] < totals.get(task.key, 1)]
-    return f"results are missing for {some(short)}" if short else ""
+    if short := [task.file for task in tasks if not accounted_for(task.key)]:
+        yield Gap(GapKind.MISSING_RESULTS, f"results are missing for {some(short)}")
 
 
-def _combined(runs: list[Run], gaps: list[str]) -> Run:
-    """One run that looks as if it had never been sharded."""
+def _combined(runs: list[Run]) -> Run:
+    """One run that looks as if it had never been sharded, apart from its verdict."""
+
+    def distinct(values: Callable[[Run], Iterable[_T]]) -> tuple[_T, ...]:
+        return tuple(dict.fromkeys(value for run in runs for value in values(run)))
+
     first = next((run for run in runs if run.plan), runs[0])
     hits: Counter[str] = Counter()
     unmatched: dict[str, tuple[str, ...]] = {}
@@ -195,10 +212,8 @@ def _combined(runs: list[Run], gaps: list[str]) -> Run:
         (run.stop for run in runs if run.stop),
         key=lambda stop: (stop.kind != StopKind.BROKEN_WHEEL, stop.kind not in BLOCKING),
     )
-    plan = first.plan and Plan(
-        tuple(replace(task, shares=(1,)) for task in first.plan.tasks),
-        first.plan.left_out,
-        first.plan.digest,
+    plan = first.plan and replace(
+        first.plan, tasks=tuple(replace(task, shares=(1,)) for task in first.plan.tasks)
     )
     return replace(
         first,
@@ -210,8 +225,10 @@ def _combined(runs: list[Run], gaps: list[str]) -> Run:
         seconds=round(sum(run.seconds for run in runs), 2),
         rule_hits=dict(hits),
         unmatched={source: names for source, names in unmatched.items() if names},
-        collections=tuple(dict.fromkeys(one for run in runs for one in run.collections)),
         faults=tuple(fault for run in runs for fault in run.faults),
-        warnings=tuple(dict.fromkeys(warning for run in runs for warning in run.warnings)),
-        gaps=tuple(dict.fromkeys([*gaps, *(gap for run in runs for gap in run.gaps)])),
+        kernel_log=tuple(line for run in runs for line in run.kernel_log),
+        collections=distinct(lambda run: run.collections),
+        warnings=distinct(lambda run: run.warnings),
+        hosts=distinct(lambda run: run.hosts),
+        unavailable=distinct(lambda run: run.unavailable),
     )
