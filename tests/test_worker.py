@@ -88,12 +88,13 @@ def test_an_id_with_an_address_in_it_survives_a_restart(lab):
 def test_the_main_block_switches_its_checks_on(lab):
     lab.write("pytorch/test/pkg/__init__.py", "")
     lab.write("pytorch/test/pkg/neighbour.py", "")
+    lab.write("pytorch/test/tools/stats/import_test_stats.py", "def get_disabled_tests(_): 1 / 0")
     source = """
 import neighbour
-def get_disabled_tests(folder): raise OSError("it would download")
+from tools.stats.import_test_stats import get_disabled_tests
 def test_as_a_script():
     assert TestCase._default_dtype_check_enabled
-    assert __name__ == "test_a"
+    assert __name__ == "__main__"
 if __name__ == "__main__":
     get_disabled_tests(".")
     TestCase._default_dtype_check_enabled = True

@@ -1,4 +1,4 @@
-"""The worker's end of its conversation with the supervisor; runner/messages.py is the other."""
+"""A worker's pipes to the supervisor, its watchdog and its in-flight file."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Channel:
 
 
 class Stacks:
-    """Prints every thread's Python stack when the process crashes, exits or overstays."""
+    """Prints every thread's Python stack when the process crashes, exits or times out."""
 
     def __init__(self, channel: Channel) -> None:
         self._log = channel.log

@@ -1,74 +1,71 @@
-"""The pytest plugin in a worker: it reports what it collects and runs what it is handed."""
+"""The pytest plugin in a worker: it reports what it collects, and runs what it is assigned."""
 
 from __future__ import annotations
 
 import logging
 import os
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import pytest
 
+import gfxgate_outcome
 import gfxgate_speedups
 from gfxgate_channel import Channel, InFlight, Stacks
-from gfxgate_ids import identify
-from gfxgate_script import ScriptModule
+from gfxgate_gpu import GpuCheck
+from gfxgate_ids import identify, is_file
 
 _clock = time.perf_counter  # Taken now, since a test may mock the clock.
-_MOST_CAPTURED_LOG = 1 << 20
+_MAX_CAPTURED_LOG = 1 << 20
 
 
 class Plugin:
+    """`order` has the fields of Order in runner/messages.py."""
+
     def __init__(self, channel: Channel, stacks: Stacks, order: dict[str, Any]) -> None:
         self._channel = channel
         self._stacks = stacks
         self._order = order
         self._in_flight = InFlight(order["in_flight"], order["variant"], order["durable"])
         self._in_flight.set(order["file"])
-        self._visible = _visibility()
-        self._all: dict[str, pytest.Item] = {}
-        self._trouble: dict[str, str] = {}
+        self._gpu = GpuCheck(order["gpu"])
+        self._items: dict[str, pytest.Item] = {}
+        self._unusable: gfxgate_outcome.Fields = {}
         self._reports: list[pytest.TestReport] = []
+        self.reached_tests = False
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         os.environ.pop("PYTEST_DISABLE_PLUGIN_AUTOLOAD", None)  # Not meant for tests' children.
         logs = config.pluginmanager.get_plugin("logging-plugin")
         for handler in (logs.caplog_handler, logs.report_handler) if logs else ():
-            _bound(handler)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makemodule(self, module_path: Path, parent: Any) -> ScriptModule | None:
-        if module_path != Path(self._order["path"]) or "." in module_path.stem:
-            return None
-        module: ScriptModule = ScriptModule.from_parent(parent, path=module_path)
-        module.discovered = self._order["discovered"]
-        return module
+            _limit(handler)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed or (report.skipped and "::" not in report.nodeid):
-            self._trouble = self._trouble or _explain(report)
+        if not self._unusable and (report.failed or (report.skipped and is_file(report.nodeid))):
+            self._unusable = gfxgate_outcome.of_report(report, self._order["unavailable"])
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Iterator[None]:
-        self._all = identify(items, self._order["file"])
+        self._items = identify(items, self._order["file"])
         yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self.reached_tests = True
         self._in_flight.set("")
-        if self._order["gpu"] and not self._order["isolated"] and self._gpu_vanished():
+        # Asking for the GPU starts its driver, which the tests of an isolated file must do first.
+        if (self._unusable or not self._order["isolated"]) and self._gpu.vanished():
             # Its device tests would not fail: they would never be generated.
-            self._trouble = {"outcome": "failed", "message": "the worker sees no GPU"}
-        if self._trouble:
-            self._channel.send("unusable", **self._trouble)
+            self._unusable = {"outcome": "failed", "message": "the worker sees no GPU"}
+        if self._unusable:
+            self._channel.send("unusable", **self._unusable)
         else:
             self._report_collection(session.items)
-            self._run_what_is_handed_out()
+            self._run_assigned_tests(session)
             self._channel.send("done")
         self._in_flight.set("")
         self._stacks.dump_after(self._order["exit_grace"])
@@ -84,97 +81,67 @@ class Plugin:
         return "", "", ""
 
     def _report_collection(self, selected: Sequence[pytest.Item]) -> None:
-        name_of = {item: test for test, item in self._all.items()}
-        chosen = {name_of[item]: item for item in selected if item in name_of}
+        id_of = {item: test for test, item in self._items.items()}
+        chosen = {id_of[item]: item for item in selected if item in id_of}
         worthwhile = self._order["speedups"] and chosen
         self._channel.send(
             "collected",
             ids=list(chosen),
-            others=[test for test in self._all if test not in chosen],
+            others=[test for test in self._items if test not in chosen],
             serial=[test for test, item in chosen.items() if item.get_closest_marker("serial")],
             speedups=gfxgate_speedups.after_collection() if worthwhile else [],
         )
 
-    def _run_what_is_handed_out(self) -> None:
-        self._stacks.disarm()  # The wait for a first turn may be long.
-        queue = deque(self._ask())
+    def _run_assigned_tests(self, session: pytest.Session) -> None:
+        self._stacks.disarm()  # The wait for the first tests may be long.
+        queue = deque(self._ask_for_tests())
         while queue:
             test = queue.popleft()
-            # pytest needs the next test now, to know which classes and fixtures to tear down.
-            queue.extend([] if queue else self._ask())
-            if not self._run(test, self._all.get(queue[0]) if queue else None):
-                self._channel.receive()  # Nothing more is safe here; wait to be killed.
+            # The next test decides which classes and fixtures to tear down after this one.
+            queue.extend([] if queue else self._ask_for_tests())
+            if not self._run(test):
+                self._channel.receive()  # Wait to be killed.
+            self._tear_down(session, self._items.get(queue[0]) if queue else None)
 
-    def _ask(self) -> list[str]:
+    def _ask_for_tests(self) -> list[str]:
         self._channel.send("need")
-        handed: list[str] = self._channel.receive()
-        return handed
+        tests: list[str] = self._channel.receive()
+        return tests
 
-    def _run(self, test: str, following: pytest.Item | None) -> bool:
+    def _run(self, test: str) -> bool:
         """Run one test, and say whether the process is fit for another."""
         self._in_flight.set(test)
         self._channel.mark(f"{self._order['start_mark']} {test}")
         self._channel.send("start", id=test)
         self._stacks.dump_after(self._order["timeout"])
-        self._reports.clear()
         began = _clock()
-        if item := self._all.get(test):
-            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        result = gfxgate_outcome.not_run("a new process did not collect it again")
+        if item := self._items.get(test):
+            self._reports.clear()
+            # With its parent as the next item, pytest tears down the test and nothing above it.
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+            result = gfxgate_outcome.of_test(self._reports, self._order["unavailable"])
         seconds = round(_clock() - began, 5)
-        result = self._conclude()
-        poisoned = result["outcome"] in ("failed", "xfailed") and self._device_is_dead()
-        if result["outcome"] == "failed":
+        outcome = result["outcome"]
+        poisoned = outcome != "passed" and self._gpu.is_dead(compute=outcome != "skipped")
+        restart = gfxgate_outcome.left_poison_pill(item, result)
+        if outcome == "failed":
             self._channel.mark(self._order["failure_mark"])
-        self._channel.send("result", seconds=seconds, poisoned=poisoned, **result)
-        return not poisoned
+        self._channel.send("result", seconds=seconds, poisoned=poisoned, restart=restart, **result)
+        return not (poisoned or restart)
 
-    def _conclude(self) -> dict[str, str]:
-        if not self._reports:
-            return {"outcome": "not-run", "message": "a new process did not collect it again"}
-        for outcome in ("failed", "skipped"):
-            for report in self._reports:
-                if report.outcome == outcome:
-                    return _explain(report)
-        return {"outcome": "passed"}
-
-    def _gpu_vanished(self) -> bool:
-        torch = sys.modules.get("torch")
-        return bool(torch and _visibility() == self._visible and not torch.cuda.is_available())
-
-    def _device_is_dead(self) -> bool:
-        """Some GPU errors are sticky: every later call in the process would fail too."""
-        torch: Any = sys.modules.get("torch")
-        try:
-            if not (self._order["gpu"] and torch):
-                return False
-            if not torch.cuda.is_initialized():
-                return self._gpu_vanished()
-            torch.cuda.synchronize()
-            return bool(torch.ones(2, device="cuda").sum().item() != 2)
-        except Exception:
-            return True
+    def _tear_down(self, session: pytest.Session, following: pytest.Item | None) -> None:
+        """End the classes and fixtures that `following` does not share. Errors are the file's."""
+        state = session._setupstate
+        shared = following.listchain() if following else []
+        for node in reversed([node for node in state.stack if node not in shared]):
+            parent: Any = node.parent
+            call = pytest.CallInfo.from_call(partial(state.teardown_exact, parent), "teardown")
+            if call.excinfo and not call.excinfo.errisinstance(gfxgate_outcome.NOT_FAILURES):
+                name = node.name if isinstance(node, pytest.Class) else self._order["file"]
+                self._channel.send("filefailed", **gfxgate_outcome.of_teardown(name, call.excinfo))
 
 
-def _visibility() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.endswith("VISIBLE_DEVICES")}
-
-
-def _bound(handler: logging.StreamHandler[Any]) -> None:
+def _limit(handler: logging.StreamHandler[Any]) -> None:
     """pytest keeps every record that a test logs, however many."""
-    handler.addFilter(lambda record: handler.stream.tell() < _MOST_CAPTURED_LOG)
-
-
-def _explain(report: pytest.TestReport | pytest.CollectReport) -> dict[str, str]:
-    if report.skipped and hasattr(report, "wasxfail"):
-        return {"outcome": "xfailed", "message": _cut(report.wasxfail, 500)}
-    if report.skipped:
-        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
-        return {"outcome": "skipped", "message": _cut(reason.removeprefix("Skipped: "), 500)}
-    crash = getattr(report.longrepr, "reprcrash", None)
-    detail = str(report.longrepr)
-    message = crash.message if crash else detail.strip().rpartition("\n")[2].removeprefix("E   ")
-    return {"outcome": "failed", "message": _cut(message, 2000), "detail": _cut(detail, 8000)}
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"
+    handler.addFilter(lambda record: handler.stream.tell() < _MAX_CAPTURED_LOG)

@@ -1,108 +1,145 @@
-"""Importing a test file the way PyTorch's CI does, which runs it as a script.
+"""Runs a test file as `__main__`, as PyTorch's CI does, until it calls pytest or unittest.
 
-A script has its own folder first on the path and no dots in its name (PyTorch seeds its sample
-inputs from that name). Its main block switches checks on and decides whether tests run at all.
+Much depends on that. Tests pickle classes of `__main__`, torch finds its lists of expected
+failures beside `__main__.__file__`, and spawned ranks execute that file again. The main block
+and torch's run_tests switch checks on, and decide whether tests run on this machine at all.
 """
 
 from __future__ import annotations
 
-import ast
-import importlib
+import builtins
+import os
 import re
 import sys
-import tokenize
-from collections.abc import Callable
-from types import ModuleType
-from typing import Any, NoReturn
-from unittest import mock
+import traceback
+import unittest
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
 
 import pytest
 
-_MAIN_BLOCK = re.compile(r"(?m)^if __name__ == ['\"]__main__['\"]")
-# These wrap common_utils.run_tests in conditions of their own, so they are really called.
-_WRAPPERS = ("torch._dynamo.test_case", "torch._inductor.test_case")
+# How PyTorch's files say that another file imports their tests and runs them.
+_PART_OF_ANOTHER = re.compile(
+    "not meant to be run directly|be run through |^raise_on_run_directly$"
+)
+_RUNNERS = {"run_tests", "run_rank", "main"}
+_DOWNLOADER = "tools.stats.import_test_stats"
 
 
-class ScriptModule(pytest.Module):
-    discovered = False
-    """Nobody named this file, so believe it if it says that it is only part of another."""
+@dataclass(frozen=True)
+class Executed:
+    """What came of executing the file. With neither field set, pytest is to import it."""
 
-    def _getobj(self) -> ModuleType:
-        sys.path.insert(0, str(self.path.parent))
+    module: ModuleType | None = None
+    error: BaseException | None = None
+
+
+Session = Callable[[Executed], int]
+"""Runs pytest on the file, and returns its exit status."""
+
+
+def run(path: Path, session: Session, *, in_checkout: bool, discovered: bool = False) -> int:
+    """Call `session` once, from inside the script if it gets as far as running its tests.
+
+    `discovered` means that nobody named the file, so it is skipped if it is part of another.
+    """
+    sys.argv = [str(path)]  # torch's common_utils parses this.
+    sys.path.insert(0 if in_checkout else len(sys.path), str(path.parent))
+    loader = SourceFileLoader("__main__", str(path))
+    try:
+        code = loader.get_code("__main__")
+    except (SyntaxError, ValueError, OSError) as error:
+        return session(Executed(error=error))
+    assert code
+    if "__main__" not in code.co_consts or not (in_checkout or "run_tests" in code.co_names):
+        return session(Executed())  # It was written for plain pytest.
+    if _is_part_of_another(code):
+        reason = "it says that its tests run through another file"
+        return session(_skipped(reason) if discovered else Executed())
+    return _Script(code, loader, session).run()
+
+
+class _Script:
+    def __init__(self, code: CodeType, loader: SourceFileLoader, session: Session) -> None:
+        self._code = code
+        self._session = session
+        self._status = 0
+        self._session_began = False
+        self._module = ModuleType("__main__")
+        vars(self._module).update(
+            __file__=loader.path, __loader__=loader, __cached__=None, __builtins__=builtins
+        )
+
+    def run(self) -> int:
+        # multiprocessing makes the second name at import, to unpickle what spawned children send.
+        sys.modules["__main__"] = sys.modules["__mp_main__"] = self._module
+        sys.argv.append("--use-pytest")
+        if {_DOWNLOADER, "get_disabled_tests"} <= set(self._code.co_names):
+            _prevent_download()
+        pid = os.getpid()
         try:
-            module = importlib.import_module(self.path.stem)
-            self._run_main_block(module)
-        except SystemExit as leaving:
-            if leaving.code:
-                raise RuntimeError(f"the file exits at import, with {leaving.code!r}") from None
-            _skip("the file exits with status 0 at import")
-        self.config.pluginmanager.consider_module(module)
-        return module
+            with self._intercepting(pytest), self._intercepting(unittest):
+                exec(self._code, vars(self._module))
+        except BaseException as error:
+            if self._session_began or os.getpid() != pid or isinstance(error, KeyboardInterrupt):
+                raise
+            executed = Executed(self._module) if _is_lint(error) else Executed(error=error)
+        else:
+            if self._session_began:  # The script caught the SystemExit.
+                return self._status
+            executed = Executed(self._module)
+            if _RUNNERS.intersection(self._code.co_names):
+                executed = _skipped("its main block runs no tests under pytest on this machine")
+        return self._session(executed)
 
-    def _run_main_block(self, module: ModuleType) -> None:
-        with tokenize.open(self.path) as stream:
-            block = _find_main_block(stream.read())
-        if block is None:
-            return
-        rewriter = _Rewriter()
-        tree = ast.fix_missing_locations(ast.Module([rewriter.visit(block)], []))
-        if rewriter.runs_tests:
-            vars(module)["_gfxgate_gate"] = _gate
-            try:
-                exec(compile(tree, str(self.path), "exec", dont_inherit=True), vars(module))
-            except _TestsWouldRun:
-                return
-            _skip("its main block runs no tests on this machine")
-        if self.discovered and re.search(r"run directly|run through", ast.unparse(block)):
-            _skip("it says that its tests run through another file")
+    @contextmanager
+    def _intercepting(self, runner: Any) -> Iterator[None]:
+        """Make the first call of `runner.main` run our session, whatever its arguments are."""
+        real = runner.main
 
+        def main(*arguments: object, **keywords: object) -> object:
+            runner.main = real
+            if self._session_began:  # The caller is the session, or one of its tests.
+                return real(*arguments, **keywords)
+            self._session_began = True
+            self._status = self._session(Executed(self._module))
+            sys.exit(self._status)
 
-class _TestsWouldRun(BaseException):
-    pass
-
-
-class _Rewriter(ast.NodeTransformer):
-    """Makes a main block true, and sends its calls of run_tests through `_gate`."""
-
-    runs_tests = False
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Constant("__main__") if node.id == "__name__" else node
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        name = ast.unparse(node.func).rpartition(".")[2]
-        if name == "get_disabled_tests":  # It downloads a list that nobody asked for.
-            return ast.Constant(None)
-        if name != "run_tests":
-            return node
-        self.runs_tests = True
-        gate = ast.Name("_gfxgate_gate", ast.Load())
-        return ast.Call(gate, [node.func, *node.args], node.keywords)
+        runner.main = main
+        try:
+            yield
+        finally:
+            runner.main = real
 
 
-def _gate(run_tests: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-    if run_tests.__module__ not in _WRAPPERS:
-        raise _TestsWouldRun
-    with mock.patch("torch.testing._internal.common_utils.run_tests", side_effect=_TestsWouldRun):
-        run_tests(*args, **kwargs)
+def _skipped(reason: str) -> Executed:
+    return Executed(error=pytest.skip.Exception(reason, allow_module_level=True))
 
 
-def _find_main_block(source: str) -> ast.If | None:
-    starts = [found.start() for found in _MAIN_BLOCK.finditer(source)]
-    if not starts:
-        return None
-    try:  # Parsing only the end of a 10,000-line file saves a third of a second.
-        tree = ast.parse("\n" * source.count("\n", 0, starts[-1]) + source[starts[-1] :])
-    except SyntaxError:  # That was the inside of a string.
-        tree = ast.parse(source)
-    blocks = [
-        node
-        for node in tree.body
-        if isinstance(node, ast.If) and "__name__ == '__main__'" in ast.unparse(node.test)
-    ]
-    return blocks[-1] if blocks else None
+def _is_part_of_another(code: CodeType) -> bool:
+    texts = (text for text in (*code.co_consts, *code.co_names) if isinstance(text, str))
+    return any(map(_PART_OF_ANOTHER.search, texts))
 
 
-def _skip(reason: str) -> NoReturn:
-    pytest.skip(reason, allow_module_level=True)
+def _is_lint(error: BaseException) -> bool:
+    """Whether torch's run_tests itself refused the file, as for a class with the wrong base.
+
+    That is a rule of PyTorch's style and says nothing about the wheel, so the tests still run.
+    """
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return (
+        isinstance(error, SystemExit | AssertionError)
+        and frame.f_globals.get("__name__") == "torch.testing._internal.common_utils"
+        and frame.f_code.co_name.lstrip("_") == "run_tests"
+    )
+
+
+def _prevent_download() -> None:
+    """A few main blocks fetch PyTorch's list of disabled tests, which applies only on request."""
+    stub = sys.modules[_DOWNLOADER] = ModuleType(_DOWNLOADER)
+    vars(stub)["get_disabled_tests"] = lambda *arguments, **keywords: {}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import gc
-import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
+import unittest
+from collections.abc import Callable
 from types import FrameType, FunctionType, SimpleNamespace
 
 _NEVER = (1 << 30, 10, 10)
 _usual_thresholds = gc.get_threshold()
 
-# SHA-256 of the source of common_utils.extract_test_fn in torch 2.7 and in 2.10.
-_KNOWN_HELPERS = ("3faf6cf0bac2a9eb", "3efb07c5af43542b")
+# The fields of inspect.FrameInfo that _bare_stack leaves out.
+_SOURCE_FIELDS = {"filename", "lineno", "function", "code_context", "index", "positions"}
 
 
 def pause_collector() -> None:
@@ -37,24 +37,34 @@ def _lighten_stack_walk() -> bool:
     """
     utils = sys.modules.get("torch.testing._internal.common_utils")
     helper = getattr(utils, "extract_test_fn", None)
-    if not isinstance(helper, FunctionType):
+    if not isinstance(helper, FunctionType) or helper.__closure__:
         return False
-    try:
-        source = inspect.getsource(helper)
-    except OSError:
+    names = set(helper.__code__.co_names)
+    if not {"inspect", "stack"} <= names or names & _SOURCE_FIELDS:
         return False
-    if hashlib.sha256(source.encode()).hexdigest()[:16] not in _KNOWN_HELPERS:
+    bare_inspect = SimpleNamespace(**vars(inspect) | {"stack": _bare_stack})
+    lighter = FunctionType(helper.__code__, helper.__globals__ | {"inspect": bare_inspect})
+    if not _Trial("test_is_found").test_is_found(lighter):
         return False
-    own_globals = helper.__globals__ | {"inspect": SimpleNamespace(stack=_stack)}
-    lighter = FunctionType(helper.__code__, own_globals)
     for module in (utils, sys.modules.get("torch.testing._internal.opinfo.core")):
         if getattr(module, lighter.__name__, None) is helper:
             setattr(module, lighter.__name__, lighter)
     return True
 
 
-def _stack() -> Iterator[SimpleNamespace]:
-    frame: FrameType | None = sys._getframe(2)
+class _Trial(unittest.TestCase):
+    def test_is_found(self, helper: Callable[[], object]) -> bool:
+        """Whether `helper` does its job, which is to return the test that is running."""
+        try:
+            return helper() is _Trial.test_is_found
+        except Exception:
+            return False
+
+
+def _bare_stack(context: int = 1) -> list[SimpleNamespace]:
+    stack = []
+    frame: FrameType | None = sys._getframe(1)
     while frame:
-        yield SimpleNamespace(frame=frame)
+        stack.append(SimpleNamespace(frame=frame))
         frame = frame.f_back
+    return stack

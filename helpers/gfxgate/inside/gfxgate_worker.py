@@ -10,6 +10,7 @@ import importlib.util
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import gfxgate_speedups
 from gfxgate_channel import Channel, Stacks
@@ -22,6 +23,9 @@ def main(flags: list[str]) -> int:
         gfxgate_speedups.pause_collector()
     import pytest
 
+    import gfxgate_script
+    import gfxgate_session
+    from gfxgate_outcome import not_run
     from gfxgate_plugin import Plugin
 
     if "--preload" in flags:
@@ -30,19 +34,25 @@ def main(flags: list[str]) -> int:
 
     order = channel.receive()
     stacks.dump_after(order["startup_timeout"])
-    arguments = [order["path"], *order["arguments"]]
-    if order["lean"]:
-        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        # OpInfo tests need subtests, which pytest has had built in since 9.
-        if pytest.version_tuple < (9,) and importlib.util.find_spec("pytest_subtests"):
-            arguments += ["-p", "subtests"]
-    sys.argv = [order["path"]]  # PyTorch's common_utils parses this as its own.
-    status = pytest.main(arguments, plugins=[Plugin(channel, stacks, order)])
-    # The supervisor knows of failures already. A status of 0 lets it tell a crash at exit.
-    return (
-        0
-        if status in (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
-        else status
+    plugin = Plugin(channel, stacks, order)
+    path, root = Path(order["path"]), Path(order["root"])
+
+    def session(executed: gfxgate_script.Executed) -> int:
+        arguments = order["arguments"]
+        if order["lean"]:
+            os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+            # OpInfo tests need subtests, which pytest has had built in since 9.
+            if pytest.version_tuple < (9,) and importlib.util.find_spec("pytest_subtests"):
+                arguments += ["-p", "subtests"]
+        status = gfxgate_session.run(path, root, executed, arguments, plugin)
+        if status not in (0, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
+            return status
+        if not plugin.reached_tests:  # As with --fixtures or --help.
+            channel.send("unusable", **not_run("pytest ran no tests; check --pytest-arg"))
+        return 0  # The supervisor knows of failures already. This lets it tell a crash at exit.
+
+    return gfxgate_script.run(
+        path, session, in_checkout=order["in_checkout"], discovered=order["discovered"]
     )
 
 

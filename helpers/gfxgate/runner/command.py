@@ -1,19 +1,64 @@
 """How a worker's Python and pytest are started for a test file."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from gfxgate import ids
 from gfxgate.options import Options
 from gfxgate.provision.device import INSIDE
 from gfxgate.records import Task
 from gfxgate.runner.messages import Order
 from gfxgate.tree import TestTree
 
+_OTHER_SETTINGS = ("pytest.toml", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
-def worker_command(python: Path, options: Options, *, preload: bool) -> list[str]:
+
+def worker_command(
+    python: Path, options: Options, *, preload: bool, tree: TestTree | None = None
+) -> list[str]:
     """With `preload`, the worker imports torch while it waits for its file."""
     flags = ["--fast"] * options.speedups + ["--preload"] * preload
-    return [str(python), str(INSIDE / "gfxgate_worker.py"), *flags]
+    return [*_interpreter(python, tree), str(INSIDE / "gfxgate_worker.py"), *flags]
+
+
+def foreground_command(
+    python: Path, tree: TestTree, test: str, scratch: Path, pytest_args: Sequence[str] = ()
+) -> list[str]:
+    """Runs one id as a worker would, on the caller's terminal. It exits with pytest's status.
+
+    Start it in `working_directory(tree, scratch)`.
+    """
+    return [
+        *_interpreter(python, tree),
+        *map(str, (INSIDE / "gfxgate_foreground.py", tree.root, tree.tests)),
+        test,
+        *_settings(tree, scratch),
+        *("-o", f"cache_dir={scratch / 'cache'}", "-v", "-rsxX"),
+        *pytest_args,
+    ]
+
+
+def plain_command(
+    python: Path | str, tree: TestTree, test: str, pytest_args: Sequence[str] = ()
+) -> list[str]:
+    """Runs one id without gfxgate, as PyTorch's CI would. Start it in `tree.tests`."""
+    file = ids.file_of(test)
+    if tree.is_checkout and _calls_run_tests(tree.path_of(file)):
+        only = [] if ids.is_file(test) else ["--pytest-single-test", test]
+        return [*_interpreter(python, tree), file, "--use-pytest", *only, *pytest_args]
+    return [str(python), "-m", "pytest", test, *pytest_args]
+
+
+def working_directory(tree: TestTree, scratch: Path) -> Path:
+    """Make a folder in which a test can write, and finds what it would find in `tree.tests`."""
+    (folder := scratch / "work").mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):  # Windows lets few users make links.
+        for entry in tree.tests.iterdir():
+            if not entry.name.startswith((".", "__")):
+                (folder / entry.name).symlink_to(entry, entry.is_dir())
+    return folder
 
 
 def may_preload(tree: TestTree, task: Task) -> bool:
@@ -38,11 +83,15 @@ def order_for(
     marks: tuple[str, str],
 ) -> Order:
     """`unavailable` names the packages that could not be installed."""
+    working_directory(tree, scratch)
     return Order(
         file=task.file,
         variant=task.variant,
         path=str(tree.path_of(task.file)),
-        arguments=_pytest_arguments(tree, options, scratch),
+        root=str(tree.root),
+        in_checkout=tree.is_checkout,
+        arguments=_worker_arguments(tree, options, scratch),
+        unavailable=unavailable,
         discovered=task.discovered,
         isolated=task.isolated,
         gpu=gpu,
@@ -58,17 +107,37 @@ def order_for(
     )
 
 
-def _pytest_arguments(tree: TestTree, options: Options, scratch: Path) -> list[str]:
-    ini = tree.pytest_ini
-    if not ini.is_file():  # Or pytest would take the settings of whatever project lies above.
+def _interpreter(python: Path | str, tree: TestTree | None) -> list[str]:
+    """PyTorch's CI makes it an error to mix bytes and str."""
+    return [str(python), "-bb"] if tree and tree.is_checkout else [str(python)]
+
+
+def _calls_run_tests(path: Path) -> bool:
+    """A file that cannot be read is taken to, as nearly all of PyTorch's do."""
+    try:
+        return re.search(rb"(?m)^ +(\w+\.)*run_tests\(", path.read_bytes()) is not None
+    except OSError:
+        return True
+
+
+def _settings(tree: TestTree, scratch: Path) -> list[str]:
+    candidates = [tree.pytest_ini, *(tree.root / name for name in _OTHER_SETTINGS)]
+    ini = next(filter(Path.is_file, candidates), None)
+    if not ini:  # Or pytest would take the settings of whatever project lies above.
         (ini := scratch / "pytest.ini").write_text("[pytest]\n")
+    return [
+        *("-c", str(ini), f"--rootdir={tree.root}", f"--confcutdir={tree.root}"),
+        *("--capture=no", "-p", "no:xdist"),
+    ]
+
+
+def _worker_arguments(tree: TestTree, options: Options, scratch: Path) -> list[str]:
     cache = (
         ["-o", f"cache_dir={scratch / 'cache'}"] if options.cache else ["-p", "no:cacheprovider"]
     )
     return [
-        *("-c", str(ini), f"--rootdir={tree.root}", f"--confcutdir={tree.root}"),
-        *("--capture=no", "-qq", "--no-header", "--no-summary", "--color=no"),
-        *("-p", "no:faulthandler", "-p", "no:xdist"),
+        *_settings(tree, scratch),
+        *("-qq", "--no-header", "--no-summary", "--color=no", "-p", "no:faulthandler"),
         *cache,
         *(["-k", options.keyword] if options.keyword else []),
         *options.pytest_arg,

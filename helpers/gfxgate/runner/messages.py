@@ -1,7 +1,7 @@
-"""What a worker and its supervisor say to each other, as lines of JSON.
+"""The messages between a worker and its supervisor, as lines of JSON.
 
 The supervisor sends one Order, then a list of ids in answer to each Need; an empty list means
-that there is no more. inside/gfxgate_plugin.py is the other party.
+that there is no more. inside/gfxgate_plugin.py is the worker's side.
 """
 
 import msgspec
@@ -13,7 +13,12 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     file: str
     variant: str
     path: str
+    root: str
+    in_checkout: bool
+    """False for a plain folder of pytest files."""
     arguments: list[str]
+    unavailable: tuple[str, ...]
+    """The packages that could not be installed."""
     discovered: bool
     isolated: bool
     gpu: bool
@@ -42,7 +47,7 @@ class Collected(_Message, frozen=True):
 
 
 class Unusable(_Message, frozen=True):
-    """The file skipped itself, or raised at import."""
+    """The file skipped itself, raised at import, or could not be run."""
 
     outcome: Outcome
     message: str
@@ -64,6 +69,8 @@ class Result(_Message, frozen=True):
     message: str = ""
     detail: str = ""
     output: str = ""
+    other_messages: list[str] = []
+    """Of the test's further failures: other subtests, or its teardown."""
     restart: bool = False
     """The GPU is sound, but the process is unfit for more tests, and waits to be killed."""
 
@@ -83,6 +90,6 @@ Message = Collected | Unusable | Need | Start | Result | FileFailed | Done
 
 
 class Exited(msgspec.Struct, frozen=True):
-    """Not said by the worker but of it, after all else."""
+    """Posted by the supervisor's own thread, after the worker's last message."""
 
     code: int

@@ -1,0 +1,114 @@
+"""Turns pytest's reports on a test or a file into the outcome that a worker sends."""
+
+from __future__ import annotations
+
+import re
+import sys
+import unittest
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+Fields = dict[str, Any]
+"""An outcome, with its message and detail if it has them."""
+Report = pytest.TestReport | pytest.CollectReport
+NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest)
+
+_MAX_OTHER_MESSAGES = 50
+_POISON_PILL = "Previous test failed"
+# PyTorch builds these with BUILD_TEST=1, which is off for wheels.
+_TEST_LIBRARY = re.compile(
+    r"\b(?:lib)?(?:torchbind_test|jitbackend_test|backend_with_compiler|nnapi_backend"
+    r"|aoti_custom_ops|aoti_custom_class)\.(?:so|dll)\b"
+)
+_MISSING_MODULE = re.compile(r"No module named \\?'(\w+)")
+_IMPORT_NAMES = {
+    "opencv_python": "cv2",
+    "pillow": "pil",
+    "protobuf": "google",
+    "pyyaml": "yaml",
+    "scikit_image": "skimage",
+    "scikit_learn": "sklearn",
+    "tb_nightly": "tensorboard",
+    "unittest_xml_reporting": "xmlrunner",
+}
+
+
+def of_test(reports: Sequence[pytest.TestReport], unavailable: Sequence[str]) -> Fields:
+    """`unavailable` names the packages that could not be installed."""
+    found = [
+        of_report(report, unavailable) for report in reports if report.failed or report.skipped
+    ]
+    if failures := [one for one in found if one["outcome"] == "failed"]:
+        others = list(dict.fromkeys(one["message"] for one in failures))[1:]
+        if (surplus := len(others) - _MAX_OTHER_MESSAGES) > 0:
+            others[-surplus:] = [f"and {surplus} more failures"]
+        return failures[0] | {"other_messages": others}
+    if found:
+        return next((one for one in found if one["outcome"] == "not-run"), found[0])
+    if any(report.when == "call" and report.passed for report in reports):
+        return {"outcome": "passed"}
+    return not_run("pytest did not call the test; check --pytest-arg and pytest.ini")
+
+
+def of_report(report: Report, unavailable: Sequence[str]) -> Fields:
+    """For a report that failed or skipped."""
+    if report.skipped and hasattr(report, "wasxfail"):
+        return {"outcome": "xfailed", "message": _cut(report.wasxfail, 500)}
+    if report.skipped:
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        outcome = "not-run" if _POISON_PILL in reason else "skipped"
+        return {"outcome": outcome, "message": _cut(reason.removeprefix("Skipped: "), 500)}
+    crash = getattr(report.longrepr, "reprcrash", None)
+    detail = str(report.longrepr)
+    message = crash.message if crash else detail.strip().rpartition("\n")[2].removeprefix("E   ")
+    if library := _missing_test_library(message):
+        reason = f"it needs {library}, which only a source build of PyTorch has"
+        return {"outcome": "skipped", "message": reason}
+    if package := _missing_package(message, unavailable):
+        reason = f"it needs the package {package}, which could not be installed"
+        return not_run(reason) | {"detail": _cut(detail, 8000)}
+    return {"outcome": "failed", "message": _cut(message, 2000), "detail": _cut(detail, 8000)}
+
+
+def of_teardown(name: str, raised: pytest.ExceptionInfo[BaseException]) -> Fields:
+    """For an error while the class or file `name` was torn down."""
+    message = f"in the teardown of {name}: {raised.exconly()}"
+    detail = str(raised.getrepr(style="native"))
+    return {"message": _cut(message, 2000), "detail": _cut(detail, 8000)}
+
+
+def left_poison_pill(item: pytest.Item | None, result: Fields) -> bool:
+    """After a failure, torch's MultiProcContinuousTest skips the rest of its class."""
+    is_set = getattr(getattr(item, "cls", None), "poison_pill", None) is True
+    return is_set or (result["outcome"] == "not-run" and _POISON_PILL in result["message"])
+
+
+def not_run(message: str) -> Fields:
+    return {"outcome": "not-run", "message": message}
+
+
+def _missing_test_library(message: str) -> str:
+    """A library that the wheel has and cannot load is the wheel's fault, and is not returned."""
+    named = _TEST_LIBRARY.search(message)
+    torch = getattr(sys.modules.get("torch"), "__file__", None)
+    if not named or not message.startswith(("OSError", "FileNotFoundError")):
+        return ""
+    shipped = torch and Path(torch).with_name("lib").joinpath(named[0]).exists()
+    return "" if shipped else named[0]
+
+
+def _missing_package(message: str, unavailable: Sequence[str]) -> str:
+    modules = {name.lower() for name in _MISSING_MODULE.findall(message)}
+    for package in unavailable:
+        name = re.sub(r"[-.]", "_", re.split(r"[^\w.-]", package)[0]).lower()
+        shortened = name.removeprefix("python_").removesuffix("_solver").removesuffix("_python")
+        if modules & {name, shortened, _IMPORT_NAMES.get(name)}:
+            return package
+    return ""
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"
