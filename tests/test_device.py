@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gfxgate.provision import host
+from gfxgate.provision.visibility import CUDA, HIP, ORDINAL, ROCR
 from lab import linux_only, passing
 
 TELLS_GPU = (
@@ -23,18 +24,11 @@ TELLS_GPU = (
         (["gfx1103", "gfx1100"], "gfx1103", {}, "[0]"),
         (["gfx1036", "gfx1201"], "", {}, "[1]"),
         (["gfx1100"] * 3, "gfx110X", {"CUDA_VISIBLE_DEVICES": "2"}, "[2]"),
-        (
-            ["gfx1100"] * 3,
-            "gfx110X",
-            {"HIP_VISIBLE_DEVICES": "0", "GPU_DEVICE_ORDINAL": "2"},
-            "[0]",
-        ),
-        (
-            ["gfx1100"] * 3,
-            "gfx110X",
-            {"HIP_VISIBLE_DEVICES": "0,1", "GPU_DEVICE_ORDINAL": "1"},
-            "[1]",
-        ),
+        (["gfx1100"] * 3, "gfx110X", {HIP: "0", ORDINAL: "2"}, "[0]"),
+        (["gfx1100"] * 3, "gfx110X", {HIP: "0,1", CUDA: "1"}, "[1]"),
+        (["gfx1100"] * 3, "gfx110X", {ROCR: "2", ORDINAL: "2"}, "[2]"),
+        (["gfx1100"] * 3, "gfx110X", {ROCR: "2", ORDINAL: "2", CUDA: "2"}, "[2]"),
+        (["gfx1100"] * 3, "gfx110X", {ROCR: "1,2", HIP: "1"}, "[2]"),
     ],
 )
 def test_the_right_gpu_is_chosen_and_the_others_are_masked(lab, gpus, family, env, expected):
@@ -42,7 +36,7 @@ def test_the_right_gpu_is_chosen_and_the_others_are_masked(lab, gpus, family, en
     lab.tests(TELLS_GPU)
     ran = lab.run("--family", family, env=env).exits(0)
     assert lab.lines("gpu") == [expected]
-    assert ("disagree" in ran.err) is (len(env) > 1)
+    assert ("disagree" in ran.err) is (HIP in env and CUDA in env)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +52,7 @@ def test_the_right_gpu_is_chosen_and_the_others_are_masked(lab, gpus, family, en
         ("sick-0", "hang", 3, "Reset the GPU or reboot"),
         ("sick-0", "error", 3, "does not work"),
         ("sick-0", "no-code", 1, "invalid device function"),
+        ("sick-0", "no-blas", 1, "the wheel has no BLAS code for this GPU"),
         ("sick-0", "wrong", 1, "wrong result"),
         ("sick-0", "bad-multiply", 1, "test_elementwise"),
         (
@@ -66,6 +61,7 @@ def test_the_right_gpu_is_chosen_and_the_others_are_masked(lab, gpus, family, en
             1,
             "torch does not import: ImportError: libamdhip64.so",
         ),
+        ("import.py", "raise OSError(28, 'No space left on device')", 3, "the disk is full"),
         ("import.py", "os.abort()", 1, "torch does not import"),
         ("import.py", "version.hip = None", 1, "is a cpu build"),
     ],

@@ -1,70 +1,81 @@
-"""gfxgate doctor: the device check of a run, told step by step."""
+"""gfxgate doctor: makes a run's checks of the machine, and prints what each one finds."""
 
 import os
 from pathlib import Path
 
-from gfxgate import console, files
+from gfxgate import console
 from gfxgate.catalog import Catalog, Family
 from gfxgate.errors import MachineFault
 from gfxgate.options import Options
-from gfxgate.pipeline import device as machine
-from gfxgate.provision import device, host, visibility
+from gfxgate.pipeline import device as device_step
+from gfxgate.pipeline import host as host_step
+from gfxgate.pipeline.device import Machine
+from gfxgate.provision import checks, cpus, detection, device, host, libraries, system, visibility
 from gfxgate.provision.environment import ExistingEnv
-from gfxgate.provision.venv import Venv
 from gfxgate.request import Request
+from gfxgate.text import first_line
 
 
 def examine(catalog: Catalog, family: Family | None, venv: Path | None, timeout: float) -> None:
-    """Raises what is wrong."""
-    found = host.inspect()
-    console.say(f"System: {host.driver()}")
-    for name in (*visibility.VARIABLES, "ROCR_VISIBLE_DEVICES", host.OVERRIDE):
-        if name in os.environ:
-            console.say(f"Inherited: {name}={os.environ[name]}")
-    for target in found.targets:
-        console.say(f"The driver lists {target}, {_family_in_words(catalog, target)}")
-
+    """Raises the first fault that would stop a run."""
+    listed = host.listing()
+    _show_system(catalog, listed)
+    host_step.check_disks(Options())
     if not venv:
-        family = family or host.detect_family(catalog, found.targets)
-        if family:
-            host.require(family)
-        elif found.problem or not found.targets:
-            raise MachineFault(
-                found.problem or "no GPU was found. Give --venv, so that torch can look."
-            )
-        else:
-            raise MachineFault(
-                f"no family has {', '.join(found.targets)}. Add one in gfxgate.toml."
-            )
-        venv = _venv_of(family)
+        family = family or detection.family(catalog, timeout, listed)
+        host.require(family)
+        venv = detection.newest_venv(family)
     if not venv:
+        libraries.without_other_rocm(os.environ, None)
+        _warn_of_shared_memory()
         console.say(
-            "Nothing is wrong so far. No kernel was run: that needs a torch, so give --venv."
+            "Nothing stops a run so far. No kernel was run: that needs a torch, so give --venv."
         )
         return
 
     options = Options(venv=str(venv), device_timeout=timeout, default_skips=False)
     request, environment = Request.of(options, catalog), ExistingEnv(venv)
-    seen = machine.describe(request, environment, family)
-    console.say(f"torch {seen.wheel.version} in {venv}")
-    for gpu in device.visible_gpus(seen.torch, seen.prober.visibility):
+    machine = device_step.describe(request, environment, family)
+    _show_torch(catalog, machine, venv)
+    machine = device_step.with_working_gpus(machine, request, environment)
+    if len(machine.gpus) > 1:
+        host_step.check_distributed(machine)
+    else:
+        _warn_of_shared_memory()
+    working = ", ".join(map(str, machine.gpus)) or "the CPU"
+    console.say(f"Ready for {machine.family.name}: {working} computed correctly.")
+
+
+def _show_system(catalog: Catalog, listed: host.Listing) -> None:
+    here = system.describe()
+    console.say(f"Host: {here.name}, {here.system}")
+    console.say(f"System: {host.driver()}")
+    console.say(f"CPU: {here.cpu}, of which this job may use {cpus.usable()}")
+    for name in (visibility.ROCR, *visibility.VARIABLES, host.OVERRIDE):
+        if name in os.environ:
+            console.say(f"Inherited: {name}={os.environ[name]}")
+    for target in listed.targets:
+        console.say(f"The driver lists {target}, {_family_in_words(catalog, target)}")
+    for name in listed.unidentified:
+        console.say(f"The driver lists {name}, whose target is not known")
+
+
+def _show_torch(catalog: Catalog, machine: Machine, venv: Path) -> None:
+    console.say(f"torch {machine.wheel.version} in {venv}")
+    for gpu in device.visible_gpus(machine.torch, machine.prober.visibility):
         kind = "integrated" if gpu.integrated else "discrete"
-        size, its_family = f"{gpu.memory / 2**30:.0f} GiB", _family_in_words(catalog, gpu.target)
-        console.say(f"torch sees {gpu}: {kind}, {size}, {its_family}")
-    working = ", ".join(map(str, machine.with_working_gpus(seen, request, environment).gpus))
-    console.say(f"Ready for {seen.family.name}: {working or 'the CPU'} computed correctly.")
+        facts = (kind, checks.size(gpu.memory), _family_in_words(catalog, gpu.target), gpu.identity)
+        console.say(f"torch sees {gpu}: {', '.join(filter(None, facts))}")
+
+
+def _warn_of_shared_memory() -> None:
+    """Only distributed files need it, and a machine with one GPU may never run them."""
+    try:
+        checks.shared_memory()
+    except MachineFault as fault:
+        console.warn(first_line(str(fault).removesuffix(host.SKIP_ADVICE), 300))
 
 
 def _family_in_words(catalog: Catalog, target: str) -> str:
     family = catalog.find_family("cuda" if target.startswith("sm_") else target)
     return f"family {family.name}" if family else "in no known family"
-
-
-def _venv_of(family: Family) -> Path | None:
-    """The newest finished venv that a run or a nox session has made for the family."""
-    made = [
-        *files.home().glob(f"venvs/*-{family.name}-py*"),
-        *Path.cwd().glob(f".nox/torch-*-{family.name.lower()}"),
-    ]
-    finished = [path for path in made if Venv(path).stamp()]
-    return max(finished, key=lambda path: path.stat().st_mtime, default=None)

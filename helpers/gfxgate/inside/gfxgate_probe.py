@@ -1,6 +1,6 @@
 """Looks at the torch of this environment, and tries it on a device.
 
-Usage: gfxgate_probe.py [describe] [list] [cpu | cuda] [CHECKS.py]
+Usage: gfxgate_probe.py [describe] [list] [memory] [cpu | cuda] [CHECKS.py]
 
 Prints all it knows as a line of JSON before each stage, so the last line says where it stopped.
 """
@@ -10,6 +10,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import re
 import runpy
 import sys
 import traceback
@@ -23,24 +24,42 @@ def reach(stage: str) -> None:
     print("\n" + json.dumps(found), flush=True)
 
 
-def describe(torch: Any) -> None:
+def installed_packages() -> dict[str, str]:
+    """Versions by name. Parsing all of each package's metadata would take far longer."""
     import importlib.metadata
 
+    packages = {}
+    for package in reversed(list(importlib.metadata.distributions())):
+        text = package.read_text("METADATA") or package.read_text("PKG-INFO") or ""
+        name, version = (re.search(rf"(?m)^{key}: *(\S+)", text) for key in ("Name", "Version"))
+        if name and version:
+            packages[name[1].lower().replace("_", "-")] = version[1]
+    return packages
+
+
+def describe(torch: Any) -> None:
     hip, cuda = (getattr(torch.version, name, None) for name in ("hip", "cuda"))
     found["python"] = f"{sys.version_info.major}.{sys.version_info.minor}"
     found["commit"] = getattr(torch.version, "git_version", None) or ""
     found["kind"] = "rocm" if hip else "cuda" if cuda else "cpu"
     found["rocm"] = getattr(torch.version, "rocm", None) or hip or ""
-    found["packages"] = {
-        package.metadata["Name"].lower().replace("_", "-"): package.version
-        for package in reversed(list(importlib.metadata.distributions()))
-        if package.metadata and "Name" in package.metadata
-    }
+    found["packages"] = installed_packages()
     found["version"] = str(torch.__version__)
     distributed = getattr(torch, "distributed", None)
     if distributed and distributed.is_available():
         built = {"nccl": distributed.is_nccl_available(), "gloo": distributed.is_gloo_available()}
         found["backends"] = ["test", *(name for name in built if built[name])]
+
+
+def identity_of(gpu: Any) -> str:
+    """Its PCI address and UUID. Older builds give no address, and some Radeons have no UUID."""
+    parts = []
+    if hasattr(gpu, "pci_bus_id"):
+        domain, device = (getattr(gpu, f"pci_{part}_id", 0) for part in ("domain", "device"))
+        parts.append(f"{domain:04x}:{gpu.pci_bus_id:02x}:{device:02x}")
+    if (uuid := str(getattr(gpu, "uuid", ""))).strip("0-"):
+        parts.append(uuid)
+    return " ".join(parts)
 
 
 def list_gpus(torch: Any) -> None:
@@ -51,6 +70,7 @@ def list_gpus(torch: Any) -> None:
             "target": gpu.gcnArchName if torch.version.hip else f"sm_{gpu.major}{gpu.minor}",
             "memory": getattr(gpu, "total_memory", 0),
             "integrated": bool(getattr(gpu, "is_integrated", False)),
+            "identity": identity_of(gpu),
         }
         for gpu in map(torch.cuda.get_device_properties, range(count))
     ]
@@ -74,6 +94,10 @@ def main(stages: list[str]) -> None:
         elif stage == "list":
             reach(stage)
             list_gpus(torch)
+        elif stage == "memory":
+            reach(stage)
+            if hasattr(torch.cuda, "mem_get_info"):
+                found["free_memory"], found["memory"] = torch.cuda.mem_get_info()
         elif stage in ("cpu", "cuda"):
             reach(stage)
             run_kernel(torch, stage)
@@ -90,5 +114,6 @@ if __name__ == "__main__":
         main(sys.argv[1:])
     except Exception as error:
         found["error"] = traceback.format_exception_only(error)[0].strip()
+        found["wrong_result"] = isinstance(error, ArithmeticError)
         reach(found["stage"])
     os._exit(0)  # Tearing torch down takes a while, and on Windows may never end.

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from gfxgate import console, versions
-from gfxgate.catalog import Family
+from gfxgate.catalog import Family, Suite
 from gfxgate.errors import BadInput, BrokenWheel, GfxgateError, MachineFault
-from gfxgate.provision import device, host
-from gfxgate.provision.device import Prober, Torch
+from gfxgate.options import Options
+from gfxgate.provision import checks, device, host, libraries
 from gfxgate.provision.environment import ExistingEnv
+from gfxgate.provision.probe import Prober, Torch
 from gfxgate.provision.source import COMMIT
 from gfxgate.provision.visibility import Visibility
 from gfxgate.records import Gpu, Run, Wheel
 from gfxgate.request import Request
 from gfxgate.runner import variables
+from gfxgate.text import count
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Machine:
 def prober_for(request: Request, environment: ExistingEnv, family: Family | None) -> Prober:
     options = request.options
     environ = variables.inherited(environment.python, keep_path=bool(options.venv))
+    if family is None or family.kind == "rocm":
+        environ = libraries.without_other_rocm(environ, environment.path)
     return Prober(
         environment.python,
         environ | variables.of_options(options),
@@ -57,18 +61,16 @@ def describe(request: Request, environment: ExistingEnv, family: Family | None) 
         assert family
         torch = _expected_torch(environment.wheel, family, options.python)
         return Machine(prober, torch, _wheel_of(torch, environment.wheel), family)
+    if options.host_check and not options.dry_run:
+        checks.path_length(environment.path)
     torch = prober.describe(
         on_cpu=options.install_only or (family is not None and family.kind == "cpu")
     )
     if not family:
         family = _family_of(torch, request)
         if family.kind == "cuda":
-            prober = Prober(
-                prober.python,
-                prober.environ,
-                Visibility.inherited("cuda", os.environ),
-                prober.timeout,
-            )
+            visibility = Visibility.inherited("cuda", os.environ)
+            prober = dataclasses.replace(prober, visibility=visibility)
     wheel = _wheel_of(torch, environment.wheel)
     if options.torch and options.torch not in (
         versions.channel_of(wheel.version),
@@ -104,7 +106,7 @@ def _expected_gpus(machine: Machine) -> tuple[Gpu, ...]:
         return ()
     with suppress(GfxgateError):
         return tuple(device.choose(machine.torch, family, machine.prober.visibility))
-    targets = [target for target in host.inspect().targets if target in family.targets]
+    targets = [target for target in host.listing().targets if target in family.targets]
     targets = sorted(targets, key=lambda target: target in family.integrated)
     if not targets and len(family.targets) == 1:
         targets = list(family.targets)
@@ -119,22 +121,41 @@ def with_working_gpus(machine: Machine, request: Request, environment: ExistingE
         console.warn(f"{host.OVERRIDE} is set, so the GPU may pose as another target than it is")
     gpus = device.choose(machine.torch, machine.family, machine.prober.visibility)
     environment.check_device_wheel(gpus[0])
+    options = request.options
     # The smoke suite has the basic checks among its tests.
-    gpus = device.healthy(machine.prober, gpus, basics=request.suite.kind != "bundled")
-    gpus = gpus[:1] if request.options.device_query == "unique" else gpus
+    basics = not request.suite.is_smoke
+    gpus = device.working(machine.prober, gpus, basics=basics, memory=options.host_check)
+    _require_enough(gpus, request.suite, options)
+    gpus = gpus[:1] if options.device_query == "unique" else gpus
     console.step("device", ", ".join(map(str, gpus)))
-    return Machine(machine.prober, machine.torch, machine.wheel, machine.family, tuple(gpus))
+    return dataclasses.replace(machine, gpus=tuple(gpus))
+
+
+def _require_enough(gpus: list[Gpu], suite: Suite, options: Options) -> None:
+    """With too few GPUs the suite's tests would skip themselves, and the run would pass."""
+    needs = f"the suite {suite.name} needs {count(suite.gpus, 'GPU')}"
+    if len(gpus) < suite.gpus:
+        raise MachineFault(
+            f"{needs}, and this job has {count(len(gpus), 'working GPU')}: "
+            f"{', '.join(map(str, gpus))}. Run it where there are more, and check the "
+            "visibility variables with `gfxgate doctor`."
+        )
+    if suite.gpus > 1 and (options.device_query == "unique" or options.gpu_policy == "single"):
+        raise MachineFault(
+            f"{needs}, and --device-query unique or --gpu-policy single leaves its tests one. "
+            "Drop that option."
+        )
 
 
 def _family_of(torch: Torch, request: Request) -> Family:
-    targets = tuple(host.bare_target(gpu.target) for gpu in torch.gpus)
+    targets = torch.targets
     if torch.kind == "cuda" and targets:
         return request.catalog.family("cuda")
-    if family := host.detect_family(request.catalog, targets):
+    if family := host.family_of(request.catalog, targets):
         return family
     if targets:
         raise MachineFault(f"no family has {', '.join(targets)}. Add one in gfxgate.toml.")
-    advice = host.inspect().problem if torch.kind == "rocm" else ""
+    advice = host.problem() if torch.kind == "rocm" else ""
     raise MachineFault(f"torch sees no GPU. {advice or 'To test on the CPU, give --family cpu.'}")
 
 

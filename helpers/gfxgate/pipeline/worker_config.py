@@ -1,9 +1,10 @@
 """Builds the environment and the scratch folder that the workers of a run share."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from gfxgate.pipeline import steps
 from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
-from gfxgate.provision import sdk
+from gfxgate.provision import cpus, host, libraries, sdk
 from gfxgate.request import Request
 from gfxgate.results.folder import RunFolder
 from gfxgate.rules import disabled
@@ -22,56 +23,94 @@ from gfxgate.runner.process import WorkerConfig
 from gfxgate.tree import TestTree
 from gfxgate.values import FROM_CHECKOUT
 
+# Tests rarely gain from more, and pods that each see all of a host's cores would compete for them.
+_MOST_THREADS_BESIDE_A_GPU = 8
+# The path of a Unix socket holds 107 bytes, and tests make sockets two folders below TMPDIR.
+_LONGEST_SCRATCH_PATH = 32
+
 
 @contextmanager
 def opened(
-    request: Request, prepared: Prepared, recording: Recording, workers: int
+    request: Request, prepared: Prepared, folder: RunFolder | Recording, workers: int
 ) -> Iterator[WorkerConfig]:
-    options, folder, device = request.options, recording.folder, prepared.machine
-    tree = steps.tree_of(prepared.run, request)
+    """The configuration for `workers` processes. Its scratch folder is removed on exit."""
+    if isinstance(folder, Recording):
+        with opened(request, prepared, folder.folder, workers) as config:
+            folder.save(replace(folder.run, variables=recorded_variables(config, prepared)))
+            yield config
+        return
+    machine, tree = prepared.machine, steps.tree_of(prepared.run, request)
     assert tree
     for needed in (folder.logs, folder.in_flight):
         needed.mkdir(exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix="gfxgate-"))
-    try:
-        ours = _variables(request, device, folder, tree, scratch) | variables.of_threads(workers)
-        environ = {**device.prober.environ, **ours}
-        recorded = variables.for_the_record(environ, ours | variables.of_options(options))
-        recording.save(replace(recording.run, variables=recorded))
+    with _scratch_folder() as scratch:
         yield WorkerConfig(
-            python=device.prober.python,
+            python=machine.prober.python,
             tree=tree,
-            environ=environ,
-            visibility=device.prober.visibility,
-            options=options,
+            environ={
+                **machine.prober.environ,
+                **_variables(request, machine, folder, tree, scratch),
+                **variables.of_threads(_threads_per_worker(machine, workers)),
+            },
+            visibility=machine.prober.visibility,
+            options=request.options,
             folder=folder,
             scratch=scratch,
             durable=bool(request.previous and not request.previous.finished),
             unavailable=prepared.run.unavailable,
         )
-    finally:
-        files.remove_tree(scratch)
+
+
+def recorded_variables(config: WorkerConfig, prepared: Prepared) -> dict[str, str]:
+    """The part of the workers' environment that belongs in run.json."""
+    inherited, asked = prepared.machine.prober.environ, variables.of_options(config.options)
+    ours = {name for name, value in config.environ.items() if inherited.get(name) != value}
+    return variables.for_the_record({**config.environ, **asked}, {*ours, *asked})
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """A new folder in the user's TMPDIR. If its path is long, a link in /tmp leads to it."""
+    with ExitStack() as cleanup:
+        scratch = Path(tempfile.mkdtemp(prefix="gfxgate-"))
+        cleanup.callback(files.remove_tree, scratch)
+        if sys.platform != "win32" and len(os.fsencode(scratch)) > _LONGEST_SCRATCH_PATH:
+            link = Path("/tmp", scratch.name)
+            with suppress(OSError):
+                link.symlink_to(scratch)
+                cleanup.callback(link.unlink, missing_ok=True)
+                scratch = link
+        yield scratch
+
+
+def _threads_per_worker(machine: Machine, workers: int) -> int:
+    cores = cpus.usable()
+    if not machine.gpus:
+        return max(1, min(cores, cpus.physical()) // workers)
+    # A job that has one of the host's eight GPUs is due an eighth of its cores.
+    on_host = max(host.gpus_like(machine.gpus[0].target), len(machine.gpus))
+    cores = min(cores, cpus.total() * len(machine.gpus) // on_host)
+    return max(1, min(cores // workers, _MOST_THREADS_BESIDE_A_GPU))
 
 
 def _variables(
-    request: Request, device: Machine, folder: RunFolder, tree: TestTree, scratch: Path
+    request: Request, machine: Machine, folder: RunFolder, tree: TestTree, scratch: Path
 ) -> dict[str, str]:
-    options, inherited = request.options, device.prober.environ
-    chosen = variables.of_family(device.family.kind)
+    options, inherited = request.options, machine.prober.environ
+    chosen = variables.of_family(machine.family.kind)
     # conftest.py and the tests' own children import their neighbours by bare name.
     chosen["PYTHONPATH"] = os.pathsep.join(
         filter(None, [str(tree.tests), inherited.get("PYTHONPATH")])
     )
-    if device.family.kind == "rocm":
-        (scratch / "miopen").mkdir()
-        chosen["MIOPEN_CUSTOM_CACHE_DIR"] = str(scratch / "miopen")
+    if machine.family.kind == "rocm":
+        chosen |= libraries.private_state(scratch)
     if options.pytorch_dir:
         chosen["PYTHONDONTWRITEBYTECODE"] = "1"
     if options.rocm_devel:
-        chosen |= sdk.variables(device.prober.python, inherited)
+        chosen |= sdk.variables(machine.prober.python, inherited)
     if options.slow_tests:
-        own = options.slow_tests == FROM_CHECKOUT
-        chosen["SLOW_TESTS_FILE"] = str(tree.slow_tests) if own else options.slow_tests
+        in_tree = options.slow_tests == FROM_CHECKOUT
+        chosen["SLOW_TESTS_FILE"] = str(tree.slow_tests) if in_tree else options.slow_tests
         files.read_bytes(Path(chosen["SLOW_TESTS_FILE"]), 64)
     if options.disabled_tests:
         copy = folder.path / "disabled-tests.json"

@@ -1,34 +1,33 @@
-"""What the operating system knows about its GPUs, before any wheel is installed."""
+"""What the GPU driver knows, before any wheel is installed."""
 
 import errno
 import os
 import platform
 import re
-import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from gfxgate import files, processes
 from gfxgate.catalog import Catalog, Family
 from gfxgate.errors import MachineFault
+from gfxgate.provision import adapters, system
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
-_ESCAPE = "If the machine is known to be fine, --no-host-check skips this look."
+SKIP_ADVICE = "If the machine is known to be fine, --no-host-check skips this check."
 _CONTAINER = "--device /dev/kfd --device /dev/dri --group-add video --group-add render"
 
 
 @dataclass(frozen=True)
-class Host:
+class Listing:
+    """The GPUs that the driver or the system lists."""
+
     targets: tuple[str, ...] = ()
-    complete: bool = False
-    """Whether `targets` is known to cover every GPU."""
-    problem: str = ""
-    """Why the driver cannot be used, and what to do about it."""
+    unidentified: tuple[str, ...] = ()
+    """The names of those whose target cannot be told."""
 
-
-def _system(path: str) -> Path:
-    return Path(os.environ.get("GFXGATE_SYSROOT") or "/", path)
+    @property
+    def problem(self) -> str:
+        return problem()
 
 
 def target_name(version: int) -> str:
@@ -41,35 +40,46 @@ def bare_target(name: str) -> str:
     return name.partition(":")[0].strip()
 
 
-def inspect() -> Host:
-    # Windows and WSL have no KFD.
-    if sys.platform == "win32" or _system("dev/dxg").exists():
-        return Host(_ask_installed_tools())
-    targets, complete = [], True
-    nodes = _system("sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
+def listing() -> Listing:
+    if not adapters.applies():
+        return _kfd_listing()
+    if targets := adapters.targets_from_tools():
+        return Listing(targets)
+    found = [(name, adapters.target_of(name)) for name in adapters.names()]
+    return Listing(
+        tuple(target for _, target in found if target),
+        tuple(name for name, target in found if not target),
+    )
+
+
+def _kfd_listing() -> Listing:
+    targets, unidentified = [], []
+    nodes = system.path("sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
     for node in sorted(nodes, key=lambda node: int(node.name)):
         try:
             properties = dict(re.findall(r"(\w+) (\d+)", (node / "properties").read_text()))
         except OSError:  # A container lists the GPUs that it was not given, too.
-            complete = False
-            continue
-        if int(properties.get("simd_count", 0)):
-            version = int(properties.get("gfx_target_version", 0))
-            targets += [target_name(version)] if version else []
-            complete &= bool(version)
-    return Host(tuple(targets), complete and bool(targets), _driver_problem())
+            properties = {"simd_count": "1"}
+        if not int(properties.get("simd_count", 0)):
+            continue  # A CPU.
+        if version := int(properties.get("gfx_target_version", 0)):
+            targets.append(target_name(version))
+        else:
+            unidentified.append(f"KFD node {node.name}")
+    return Listing(tuple(targets), tuple(unidentified))
 
 
-def _ask_installed_tools() -> tuple[str, ...]:
-    for tool in filter(None, map(shutil.which, ("offload-arch", "hipInfo"))):
-        listing = processes.run([tool], os.environ, Path.cwd(), timeout=30).stdout
-        if found := re.findall(r"(?m)^(?:gcnArchName:)?\s*(gfx[0-9a-f]+)", listing):
-            return tuple(found)
-    return ()
+def gpus_like(target: str) -> int:
+    """How many GPUs of this target the whole host has, counting those that other jobs hold."""
+    listed = _kfd_listing()
+    return listed.targets.count(target) + len(listed.unidentified)
 
 
-def _driver_problem() -> str:
-    for node in (_system("dev/kfd"), *sorted(_system("dev/dri").glob("renderD*"))[:1]):
+def problem() -> str:
+    """Why the driver cannot be used and what to do about it, or nothing."""
+    if adapters.applies():
+        return ""
+    for node in (system.path("dev/kfd"), *sorted(system.path("dev/dri").glob("renderD*"))[:1]):
         try:
             # A container may list render nodes that it denies; only the file's mode tells here.
             if node.name == "kfd":
@@ -102,15 +112,15 @@ def explain_open_error(node: Path, error: OSError) -> str:
 def require(family: Family) -> None:
     """Stop before a large download if the machine plainly cannot run the family."""
     if family.kind == "cuda" and sys.platform != "win32":
-        if not any(_system(node).exists() for node in ("dev/nvidiactl", "dev/dxg")):
-            raise MachineFault(f"/dev/nvidiactl is missing. Load NVIDIA's driver. {_ESCAPE}")
+        if not any(system.path(node).exists() for node in ("dev/nvidiactl", "dev/dxg")):
+            raise MachineFault(f"/dev/nvidiactl is missing. Load NVIDIA's driver. {SKIP_ADVICE}")
     elif family.kind == "rocm":
-        host = inspect()
-        if host.problem:
-            raise MachineFault(f"{host.problem} {_ESCAPE}")
-        fits = set(host.targets) & set(family.targets) or OVERRIDE in os.environ
-        if host.complete and not fits:
-            raise wrong_family(family, host.targets)
+        if reason := problem():
+            raise MachineFault(f"{reason} {SKIP_ADVICE}")
+        listed = _kfd_listing()
+        may_fit = set(listed.targets) & set(family.targets) or listed.unidentified
+        if listed.targets and not may_fit and OVERRIDE not in os.environ:
+            raise wrong_family(family, listed.targets)
 
 
 def wrong_family(family: Family, seen: tuple[str, ...]) -> MachineFault:
@@ -120,18 +130,20 @@ def wrong_family(family: Family, seen: tuple[str, ...]) -> MachineFault:
     )
 
 
-def detect_family(catalog: Catalog, targets: tuple[str, ...]) -> Family | None:
+def family_of(catalog: Catalog, targets: tuple[str, ...]) -> Family | None:
     """The family of the first discrete GPU among `targets`, or else of the first integrated."""
-    known = [family for family in map(catalog.find_family, targets) if family]
-    best = min(known, key=lambda family: family.targets[0] in family.integrated, default=None)
+    families = [family for family in map(catalog.find_family, targets) if family]
+    best = min(families, key=lambda family: family.targets[0] in family.integrated, default=None)
     return catalog.families[best.name] if best else None
 
 
 def driver() -> str:
     """The system's version, and the GPU driver's where it has one of its own."""
-    release = platform.version() if sys.platform == "win32" else platform.release()
-    found = [f"{platform.system()} {release}"]
+    found = [f"{platform.system()} {system.kernel()}"]
     for module in ("amdgpu", "nvidia"):
-        if (version := _system(f"sys/module/{module}/version")).is_file():
-            found.append(f"{module} {files.read_text(version).strip()}")
+        if version := system.read(f"sys/module/{module}/version").strip():
+            found.append(f"{module} {version}")
     return ", ".join(found)
+
+
+inspect, detect_family = listing, family_of

@@ -1,7 +1,8 @@
 """Which GPUs a child process may see.
 
-HIP aborts when two of its three visibility variables disagree, so they are folded into one.
-ROCR_VISIBLE_DEVICES filters at a lower level, and is left alone.
+ROCR_VISIBLE_DEVICES filters first, and is left alone. HIP_VISIBLE_DEVICES and its alias
+CUDA_VISIBLE_DEVICES count among what is left; HIP aborts when they disagree, so they are folded
+into one. GPU_DEVICE_ORDINAL is for OpenCL, and is dropped.
 """
 
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,9 @@ from dataclasses import dataclass
 from gfxgate import console
 
 HIP, CUDA, ORDINAL = "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"
+ROCR = "ROCR_VISIBLE_DEVICES"
 VARIABLES = (HIP, CUDA, ORDINAL)
+"""Those that no child inherits."""
 NONE_VISIBLE = {HIP: "-1", CUDA: "-1"}
 
 
@@ -22,12 +25,11 @@ class Visibility:
 
     @classmethod
     def inherited(cls, kind: str, environ: Mapping[str, str]) -> "Visibility":
-        names = (CUDA,) if kind == "cuda" else VARIABLES
-        lists = {
-            name: tuple(filter(None, map(str.strip, environ[name].split(","))))
-            for name in names
-            if name in environ
-        }
+        names = (CUDA,) if kind == "cuda" else (HIP, CUDA)
+        lists = {name: _entries(environ[name]) for name in names if name in environ}
+        if kind != "cuda" and ROCR in environ:
+            # Slurm writes one list into all of them. Applied twice, `2` would leave no GPU.
+            lists = {name: one for name, one in lists.items() if one != _entries(environ[ROCR])}
         if not lists or kind == "cpu":
             return cls(names[0], None)
         first, *others = lists.values()
@@ -48,3 +50,7 @@ class Visibility:
 
     def as_inherited(self) -> dict[str, str]:
         return {} if self.allowed is None else self.showing(self.allowed)
+
+
+def _entries(value: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, value.split(","))))

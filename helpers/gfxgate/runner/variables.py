@@ -1,18 +1,18 @@
-"""The environment that tests run in. Each child is handed its own; ours is never changed."""
+"""The environment that tests run in. Each child gets a copy; ours is never changed."""
 
 import os
 import re
 import site
 import socket
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from gfxgate import console
-from gfxgate.options import Options, redact_variable
+from gfxgate import console, masking
+from gfxgate.options import Options
 from gfxgate.planning.suites import INDUCTOR
-from gfxgate.provision import visibility
+from gfxgate.provision import cpus, libraries, visibility
 from gfxgate.records import Task
-from gfxgate.text import redact
 
 _LISTS = ("SLOW_TESTS_FILE", "DISABLED_TESTS_FILE")
 # Each of these would change which tests run, or what they check, without the run saying so.
@@ -29,16 +29,18 @@ _DROPPED = frozenset(
 _REPEATABLE = {"PYTORCH_HYPOTHESIS_PROFILE": "pytorch_ci", "PYTHONHASHSEED": "0"}
 STEERING = re.compile(r"(PYTORCH|TORCH[A-Z]*|HSA|HIP[A-Z]*|ROC[A-Z]*|MIOPEN|AMD|[NR]CCL|OMP)_\w+")
 """Variables that steer torch or ROCm, and so belong in the record of a run."""
+_POOLS = ("OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS", "MAX_JOBS")
+_ALSO_RECORDED = (*_POOLS, "OPENBLAS_NUM_THREADS", "LD_LIBRARY_PATH", "LD_PRELOAD")
+PER_MACHINE = frozenset([*_POOLS, *libraries.STATE_VARIABLES])
+"""Variables whose values gfxgate works out anew on each machine."""
 
 
 def inherited(python: Path, *, keep_path: bool) -> dict[str, str]:
     """Our environment as it may be passed on to `python`."""
-    environ = {name: value for name, value in os.environ.items() if name not in _DROPPED}
+    environ = masking.for_tests({k: v for k, v in os.environ.items() if k not in _DROPPED})
     for name in filter(os.environ.get, _LISTS):
         flag = name.removesuffix("_FILE").replace("_", "-").lower()
         console.warn(f"{name} is ignored; ask for that list with --{flag}")
-    # A test may print its environment, and an index's address may hold a password.
-    environ |= {n: redact(v) for n, v in environ.items() if re.match("(UV|PIP)_.*(INDEX|LINKS)", n)}
     environ["PATH"] = os.pathsep.join([str(python.parent), environ.get("PATH", "")])
     environ["VIRTUAL_ENV"] = str(python.parents[1])
     if keep_path:
@@ -59,12 +61,12 @@ def of_family(kind: str) -> dict[str, str]:
     return chosen | ({"PYTORCH_TEST_WITH_ROCM": "1"} if kind == "rocm" else {})
 
 
-def of_threads(workers: int) -> dict[str, str]:
-    """Fair shares of the cores, unless the user has chosen."""
-    chosen = {"OPENBLAS_NUM_THREADS": "1"}
-    if workers > 1:
-        chosen["OMP_NUM_THREADS"] = str(max(1, cores() // workers))
-    return {name: os.environ.get(name, value) for name, value in chosen.items()}
+def of_threads(threads: int) -> dict[str, str]:
+    """Sizes for the OpenMP and compile pools of one worker. A size that the user set is kept."""
+    chosen = dict.fromkeys(_POOLS, str(threads)) | {"OPENBLAS_NUM_THREADS": "1"}
+    if sys.platform == "win32":  # Inductor has no compile pool there unless it is given a size.
+        del chosen["TORCHINDUCTOR_COMPILE_THREADS"]
+    return {name: os.environ.get(name) or value for name, value in chosen.items()}
 
 
 def of_options(options: Options) -> dict[str, str]:
@@ -93,13 +95,16 @@ def of_task(task: Task, scratch: Path, gpus: int) -> dict[str, str]:
     return chosen
 
 
-def for_the_record(environ: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
-    steering = {name: value for name, value in environ.items() if STEERING.fullmatch(name)}
-    return dict(redact_variable(*pair) for pair in sorted({**steering, **ours}.items()))
+def for_the_record(environ: Mapping[str, str], ours: Collection[str]) -> dict[str, str]:
+    """The variables that gfxgate set, which `ours` names, and those that steer torch or ROCm."""
+    return dict(
+        masking.redact_variable(name, value)
+        for name, value in sorted(environ.items())
+        if name in ours or name in _ALSO_RECORDED or STEERING.fullmatch(name)
+    )
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+cores = cpus.usable
 
 
 def _free_port() -> int:

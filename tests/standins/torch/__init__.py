@@ -1,15 +1,18 @@
 """A torch whose GPUs are files in the folder $STANDIN_MACHINE.
 
-gpus.json lists them. While a file `sick-N` exists, kernels on GPU N do what it says: `hang`,
-`error`, `wrong`, `no-code` or `bad-multiply`. `import.py` is run at import.
+gpus.json lists them, each with its properties and perhaps its `free_memory`. While a file `sick-N`
+exists, kernels on GPU N do what it says: `hang`, `error`, `wrong`, `no-code`, `no-blas` or
+`bad-multiply`. `import.py` is run at import.
 """
 
 import json
 import os
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
+from torch import distributed as distributed
 from torch import version
 
 __version__ = version.__version__
@@ -22,12 +25,15 @@ if (_machine / "import.py").exists():
 def visible():
     """The numbers of the GPUs that this process may see. Like HIP, it aborts on a conflict."""
     names = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
-    masks = {os.environ[name] for name in names if name in os.environ}
-    if len(masks) > 1:
+    if len({os.environ[name] for name in names if name in os.environ}) > 1:
         os.abort()
-    numbers = range(len(_gpus()))
-    asked = [int(word) for word in masks.pop().split(",")] if masks else numbers
-    return [number for number in asked if number in numbers]
+    numbers = list(range(len(_gpus())))
+    # Each mask counts among what the one before left. GPU_DEVICE_ORDINAL filters nothing.
+    for mask in (os.environ.get("ROCR_VISIBLE_DEVICES"), os.getenv(names[0], os.getenv(names[1]))):
+        if mask is not None:
+            asked = [int(word) for word in mask.split(",") if word]
+            numbers = [numbers[index] for index in asked if 0 <= index < len(numbers)]
+    return numbers
 
 
 def sicken(how="error"):
@@ -40,6 +46,12 @@ def poison():
 
 def _gpus():
     return json.loads((_machine / "gpus.json").read_text())
+
+
+def _memory(index=0):
+    gpu = _gpus()[visible()[index]]
+    total = gpu.get("total_memory", 16 << 30)
+    return gpu.get("free_memory", total), total
 
 
 def _kernel(device):
@@ -77,6 +89,12 @@ class Tensor:
         return self._pairwise(other, lambda a, b: a * b + (self.sickness == "bad-multiply"))
 
     def __matmul__(self, other):
+        if self.sickness == "no-blas":
+            library = "/venv/rocblas/library/TensileLibrary.dat: No such file or directory"
+            print(f"rocBLAS error: Cannot read {library} for GPU arch : gfx1100", file=sys.stderr)
+            print(" List of available TensileLibrary Files :", file=sys.stderr)
+            print('"TensileLibrary_lazy_gfx942.dat"\n' * 20, file=sys.stderr, flush=True)
+            os.abort()
         columns = list(zip(*other.rows, strict=True))
         rows = [[sum(map(float.__mul__, row, column)) for column in columns] for row in self.rows]
         return Tensor(rows, self.device.type)
@@ -110,8 +128,6 @@ cuda = SimpleNamespace(
     is_initialized=lambda: _state.initialized,
     device_count=lambda: len(visible()),
     get_device_properties=lambda index: SimpleNamespace(**_gpus()[visible()[index]]),
+    mem_get_info=_memory,
     synchronize=lambda: _kernel("cuda"),
-)
-distributed = SimpleNamespace(
-    is_available=lambda: True, is_nccl_available=lambda: True, is_gloo_available=lambda: True
 )

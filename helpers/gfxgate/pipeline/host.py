@@ -1,0 +1,53 @@
+"""The steps that record which machine a run is on, and check what its tests will need of it."""
+
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gfxgate import console, files
+from gfxgate.options import Options
+from gfxgate.pipeline.device import Machine
+from gfxgate.provision import checks, device, system
+from gfxgate.records import Run
+
+
+def recorded(run: Run, machine: Machine | None = None) -> Run:
+    """Add this machine to the run's hosts, with the GPUs that torch sees once it has been asked."""
+    here = replace(system.describe(), shard=run.options.shard)
+    hosts = list(run.hosts)
+    if hosts and replace(hosts[-1], gpus=()) == here:
+        here = hosts.pop()
+    if machine:
+        gpus = tuple(device.visible_gpus(machine.torch, machine.prober.visibility))
+        if here.gpus not in ((), gpus):  # Resumed here on other GPUs.
+            hosts.append(here)
+        here = replace(here, gpus=gpus)
+    return replace(run, hosts=(*hosts, here))
+
+
+def with_kernel_log(run: Run) -> Run:
+    """For a run that met a GPU fault: add the driver's lines that the record does not have yet."""
+    return replace(run, kernel_log=tuple(dict.fromkeys([*run.kernel_log, *system.kernel_log()])))
+
+
+def check_disks(options: Options) -> None:
+    if options.host_check and not options.dry_run:
+        folders = [Path(options.out), Path(tempfile.gettempdir())]
+        checks.free_disk(folders if options.venv else [*folders, files.home()])
+
+
+def check_for_plan(run: Run, machine: Machine) -> None:
+    """Check what the files of this shard need, beyond a working GPU."""
+    options = run.options
+    if not run.plan or not options.host_check or options.dry_run or options.install_only:
+        return
+    if any(task.distributed for task in run.plan.of_shard(options.shard)):
+        check_distributed(machine)
+
+
+def check_distributed(machine: Machine) -> None:
+    checks.shared_memory()
+    if backend := next((name for name in ("nccl", "gloo") if name in machine.backends), None):
+        machine.prober.check_collective(backend, machine.gpus)
+        console.step("device", f"a {backend} all-reduce works")

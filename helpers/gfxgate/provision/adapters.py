@@ -1,0 +1,40 @@
+"""Finding AMD GPUs on Windows and in WSL, which have no KFD files to read."""
+
+import re
+import sys
+from pathlib import Path
+
+from gfxgate import files
+from gfxgate.provision import system
+
+# The first three come with a ROCm SDK, and clinfo with AMD's display driver. WSL runs Windows'
+# programs by their full names.
+_TOOLS = ("offload-arch", "hipInfo", "rocminfo", "clinfo", "clinfo.exe")
+_TARGET_LINE = re.compile(r"(?m)^\s*(?:(?:gcnArchName|(?:Device )?Name):?\s+)?(gfx[0-9a-f]+)\b")
+_LIST_ADAPTERS = "(Get-CimInstance Win32_VideoController).Name"
+
+
+def applies() -> bool:
+    return sys.platform == "win32" or system.is_wsl()
+
+
+def targets_from_tools() -> tuple[str, ...]:
+    listings = (_TARGET_LINE.findall(system.output_of(tool)) for tool in _TOOLS)
+    return tuple(next(filter(None, listings), []))
+
+
+def names() -> tuple[str, ...]:
+    """The AMD display adapters that Windows lists."""
+    arguments = ("-NoProfile", "-NonInteractive", "-Command", _LIST_ADAPTERS)
+    listed = system.output_of("powershell.exe", *arguments).splitlines()
+    return tuple(name.strip() for name in listed if re.search("AMD|Radeon", name))
+
+
+def target_of(name: str) -> str | None:
+    """`gfx1100` for `AMD Radeon RX 7900 XTX`."""
+    path = Path(__file__).with_suffix(".toml")
+    words = f" {' '.join(name.lower().split())} "
+    for target, products in files.parse_toml(files.read_text(path), path.name).items():
+        if any(f" {product.lower()} " in words for product in products):
+            return target
+    return None
