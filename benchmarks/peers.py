@@ -16,14 +16,14 @@ from gfxgate.results.compare import Side
 from gfxgate.text import some
 
 Case = Callable[[Namespace, Path], Iterator[str]]
-Contender = Callable[[Path], list[str]]
+Command = Callable[[Path], list[str]]
 """Gives the command that leaves its results in a folder."""
 
 SHORT_SLICE = "test_non_contig_index or test_reference_numerics_small"
 ONE_TEST = "test_torch.py::TestTorch::test_dir"
 ONE_KEYWORD = "test_RNG_after_pickle"
 # These take 9 to 18 GB, and skip themselves or not by what happens to be free.
-NOT_THE_GIANTS = "not test_grid_sample_large_index"
+NOT_THE_LARGEST = "not test_grid_sample_large_index"
 OPINFO_FILE = """\
 import faulthandler
 from torch.testing._internal.common_methods_invocations import op_db
@@ -36,19 +36,21 @@ if __name__ == "__main__":
 """
 
 
-class Arena:
-    """A warm copy of the checkout, since the peers write into theirs."""
+def copy_checkout(checkout: Path, scratch: Path) -> Path:
+    """The peers write into their checkout, and would import its torch/ in place of the wheel."""
+    unwanted = shutil.ignore_patterns(".git", "torch", "torchgen", "third_party")
+    return shutil.copytree(checkout, scratch / "pytorch", ignore=unwanted)
+
+
+class Bench:
+    """Times commands in a warm copy of the checkout."""
 
     def __init__(self, arguments: Namespace, scratch: Path) -> None:
         self.repeat: int = arguments.repeat
         self.scratch = scratch
         self.venv: Path = arguments.venv.absolute()
         self.python = str(interpreter_in(self.venv))
-        self.tree = shutil.copytree(
-            arguments.pytorch_dir,
-            scratch / "pytorch",
-            ignore=shutil.ignore_patterns(".git", "torch", "torchgen", "third_party"),
-        )
+        self.tree = copy_checkout(arguments.pytorch_dir, scratch)
         self.env = {name: value for name, value in os.environ.items() if name != "CI"} | {
             "PATH": os.pathsep.join([str(Path(self.python).parent), os.environ["PATH"]]),
             "PYTHONPATH": str(self.tree / "test"),
@@ -64,7 +66,7 @@ class Arena:
             "import sys, pytest\nsys.exit(pytest.main(sys.argv[1:]))\n"
         )
 
-    def gfxgate(self, *words: str) -> Contender:
+    def gfxgate(self, *words: str) -> Command:
         common = ["--venv", str(self.venv), "--family", "cpu", "--pytorch-dir", str(self.tree)]
         return lambda out: [
             sys.executable,
@@ -77,15 +79,15 @@ class Arena:
             *words,
         ]
 
-    def pytest_main(self, *words: str) -> Contender:
+    def pytest_main(self, *words: str) -> Command:
         script = str(self.scratch / "call_pytest.py")
         return lambda out: [self.python, script, "-q", f"--junitxml={out / 'junit.xml'}", *words]
 
-    def run_test(self, *names: str) -> Contender:
+    def run_test(self, *names: str) -> Command:
         command = [self.python, "test/run_test.py", "--keep-going", "--include", *names]
         return lambda out: [*command, "--save-xml", str(out)]
 
-    def plant(self, name: str, count: int, crashing: Sequence[int] = ()) -> str:
+    def write_file(self, name: str, count: int, crashing: Sequence[int] = ()) -> str:
         bodies = [
             "faulthandler._read_null()" if n in crashing else "assert op_db" for n in range(count)
         ]
@@ -98,7 +100,7 @@ class Arena:
         subprocess.run(command, cwd=self.tree, env=self.env, capture_output=True, check=False)
         return time.perf_counter() - began
 
-    def race(self, ours: Contender, theirs: Contender, rounds: int = 0) -> Iterator[str]:
+    def compare(self, ours: Command, theirs: Command, rounds: int = 0) -> Iterator[str]:
         """Run the two in turn, and compare their medians and their outcomes."""
         rounds = rounds or self.repeat
         times = [
@@ -135,49 +137,49 @@ class Arena:
 
 
 def short(arguments: Namespace, scratch: Path) -> Iterator[str]:
-    arena = Arena(arguments, scratch)
+    bench = Bench(arguments, scratch)
     chosen = ("test/test_unary_ufuncs.py", "-k", SHORT_SLICE)
-    return arena.race(arena.gfxgate(*chosen), arena.pytest_main(*chosen))
+    return bench.compare(bench.gfxgate(*chosen), bench.pytest_main(*chosen))
 
 
 def short_xdist(arguments: Namespace, scratch: Path) -> Iterator[str]:
-    arena = Arena(arguments, scratch)
+    bench = Bench(arguments, scratch)
     chosen = ("test/test_unary_ufuncs.py", "-k", SHORT_SLICE)
-    return arena.race(
-        arena.gfxgate(*chosen, "--workers", "2"), arena.pytest_main(*chosen, "-n", "2")
+    return bench.compare(
+        bench.gfxgate(*chosen, "--workers", "2"), bench.pytest_main(*chosen, "-n", "2")
     )
 
 
 def core(arguments: Namespace, scratch: Path) -> Iterator[str]:
-    arena = Arena(arguments, scratch)
-    chosen = ("-k", NOT_THE_GIANTS)
-    return arena.race(
-        arena.gfxgate(*chosen, "--workers", "2"), arena.pytest_main(*arena.core, *chosen), rounds=1
+    bench = Bench(arguments, scratch)
+    chosen = ("-k", NOT_THE_LARGEST)
+    return bench.compare(
+        bench.gfxgate(*chosen, "--workers", "2"), bench.pytest_main(*bench.core, *chosen), rounds=1
     )
 
 
 def small_files(arguments: Namespace, scratch: Path) -> Iterator[str]:
-    arena = Arena(arguments, scratch)
-    names = [arena.plant(f"test_small_{n:02}", 5) for n in range(20)]
-    return arena.race(arena.gfxgate(*names), arena.run_test(*names))
+    bench = Bench(arguments, scratch)
+    names = [bench.write_file(f"test_small_{n:02}", 5) for n in range(20)]
+    return bench.compare(bench.gfxgate(*names), bench.run_test(*names))
 
 
 def segfaults(arguments: Namespace, scratch: Path) -> Iterator[str]:
-    arena = Arena(arguments, scratch)
-    name = arena.plant("test_segfaults", 30, crashing=(5, 15, 25))
-    return arena.race(arena.gfxgate(name), arena.run_test(name))
+    bench = Bench(arguments, scratch)
+    name = bench.write_file("test_segfaults", 30, crashing=(5, 15, 25))
+    return bench.compare(bench.gfxgate(name), bench.run_test(name))
 
 
 def one_id(arguments: Namespace, scratch: Path) -> Iterator[str]:
-    arena = Arena(arguments, scratch)
-    yield from arena.race(arena.gfxgate(ONE_TEST), arena.pytest_main(f"test/{ONE_TEST}"))
-    yield arena.device_check()
+    bench = Bench(arguments, scratch)
+    yield from bench.compare(bench.gfxgate(ONE_TEST), bench.pytest_main(f"test/{ONE_TEST}"))
+    yield bench.device_check()
 
 
 def one_keyword(arguments: Namespace, scratch: Path) -> Iterator[str]:
-    arena = Arena(arguments, scratch)
-    return arena.race(
-        arena.gfxgate("-k", ONE_KEYWORD), arena.pytest_main(*arena.core, "-k", ONE_KEYWORD)
+    bench = Bench(arguments, scratch)
+    return bench.compare(
+        bench.gfxgate("-k", ONE_KEYWORD), bench.pytest_main(*bench.core, "-k", ONE_KEYWORD)
     )
 
 
