@@ -1,7 +1,8 @@
 """The plan: every task of the run, its weight, and the shards that it falls to."""
 
+import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from gfxgate.records import Plan, Rule, Task, digest
 from gfxgate.results.durations import Durations, by_task
 from gfxgate.results.outcomes import action_of
 from gfxgate.rules.match import Matcher, hides_file
+from gfxgate.tree import TestTree
 
 STARTUP_SECONDS = 5.0
 _SECONDS_PER_LINE = 0.02
@@ -26,33 +28,47 @@ def make(
     tasks, left_out = selector.select()
     if options.debug:
         tasks = [task for task in tasks if matcher.about(task.file)]
-    known = by_task(durations)
+    measured = by_task(durations)
 
     def weight(task: Task) -> float:
         if hiding_rule(task, matcher, options) is not None:
             return 0
-        if task.key in known:
-            return round(STARTUP_SECONDS + math.fsum(known[task.key].values()), 3)
-        return STARTUP_SECONDS + (hints.get(task.file) or _guess(selector.tree.path_of(task.file)))
+        if task.key in measured:
+            return round(STARTUP_SECONDS + math.fsum(measured[task.key].values()), 3)
+        return STARTUP_SECONDS + (
+            hints.get(task.file) or _estimate(selector.tree.path_of(task.file))
+        )
 
     tasks = shards.assign(
-        [replace(task, weight=weight(task)) for task in tasks], options.num_shards, known
+        [replace(task, weight=weight(task)) for task in tasks], options.num_shards, measured
     )
-    meaning = [options.selection, options.known_failures]
-    unplaced = [replace(rule, source="") for rule in rules]
-    return Plan(tuple(tasks), left_out, digest([tasks, meaning, unplaced, durations]))
+    # A rule's source is a path, which differs between machines.
+    portable_rules = [replace(rule, source="") for rule in rules]
+    inputs = [tasks, [options.selection, options.known_failures], portable_rules, durations]
+    return Plan(tuple(tasks), left_out, digest(inputs), tree_digest(selector.tree, tasks))
+
+
+def tree_digest(tree: TestTree, tasks: Iterable[Task]) -> str:
+    """A digest of the tasks' files, whatever their line endings. A missing file changes it."""
+
+    def of_file(path: Path) -> str:
+        if not path.is_file():
+            return ""
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+    return digest({task.file: of_file(tree.path_of(task.file)) for task in tasks})
 
 
 def hiding_rule(task: Task, matcher: Matcher, options: Options) -> int | None:
-    """The place of the rule, if any, that keeps a whole file from being imported."""
-    places = [
-        place
-        for place in matcher.about(task.file)
-        if hides_file(rule := matcher.rules[place]) and action_of(rule, options) == "skip"
+    """The index of the rule, if any, that keeps a whole file from being imported."""
+    indices = [
+        index
+        for index in matcher.about(task.file, task.variant)
+        if hides_file(rule := matcher.rules[index]) and action_of(rule, options) == "skip"
     ]
-    return matcher.winner(places) if places else None
+    return matcher.winner(indices) if indices else None
 
 
-def _guess(path: Path) -> float:
+def _estimate(path: Path) -> float:
     # Lines rather than bytes, so that a checkout with CRLF gives the same plan.
     return round(path.read_bytes().count(b"\n") * _SECONDS_PER_LINE, 3)

@@ -1,21 +1,29 @@
 """From a suite, names and ids to the files to run, and how each must be run."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gfxgate import console
-from gfxgate.catalog import Suite
+from gfxgate import ids
+from gfxgate.catalog import SETTINGS, Suite
 from gfxgate.errors import BadInput
-from gfxgate.ids import normalize
 from gfxgate.options import Options
-from gfxgate.planning.upstream import MEANT_TO_FAIL, PER_BACKEND, PER_TEST, Upstream
+from gfxgate.planning import names
+from gfxgate.planning.run_test_lists import Platform
+from gfxgate.planning.upstream import MEANT_TO_FAIL, PER_BACKEND, PER_TEST, Upstream, discover
 from gfxgate.records import THIS_OS, Task
-from gfxgate.text import nearest, some
 from gfxgate.tree import TestTree
 
 INDUCTOR = "inductor"
-_OTHER_PLATFORMS = ("onnx", "cpp", "test_mps", "test_metal", "test_xpu")
+_DISCOVERED_KINDS = ("default", "distributed")
+_CI_KINDS = (*_DISCOVERED_KINDS, INDUCTOR)
+_OTHER_PLATFORMS = ("onnx", "cpp/", "test_mps", "test_metal", "test_xpu")
+_CPYTHON_FOLDER = re.compile(r"(?:^|/)cpython/v?(\d+)_(\d+)/")
 _VERIFY_DYNAMO = "tools/dynamo/verify_dynamo.py"
+_EXCLUDED = "named by --exclude"
+
+Selected = tuple[list[Task], dict[str, str]]
+"""The tasks, and the reason for each file that is left out."""
 
 
 @dataclass(frozen=True)
@@ -29,29 +37,47 @@ class FileSelector:
     targets: tuple[str, ...] = ()
     """Of the GPUs that the tests will run on."""
 
-    def select(self) -> tuple[list[Task], dict[str, str]]:
-        """The tasks, and the reason for each file that is left out."""
-        upstream = Upstream(self.tree.root)
+    def select(self) -> Selected:
+        if not self.tree.exists:
+            raise BadInput(
+                f"suite {self.suite.name} has no folder {self.tree.tests}. "
+                f"Correct its `folder` in {SETTINGS}; it is relative to that file."
+            )
         named = self._named()
-        follows_ci = self.suite.kind in ("default", "distributed")
-        names = list(named) or self._files_of_suite(upstream)
-        reasons = list(self._exclusions(upstream, bool(named))) if follows_ci else []
-        unwanted = self._unwanted(upstream)
-        handlers = {} if self.suite.kind == "bundled" else upstream.handlers
+        files = list(named) or self._files_of_suite()
+        if self.tree.is_checkout:
+            return self._from_checkout(files, named)
+        excluded = self._excluded(files)
+        tasks = [
+            Task(file, ids=named.get(file, ()), isolated=self.options.isolate)
+            for file in files
+            if not file.startswith(excluded)
+        ]
+        return tasks, {file: _EXCLUDED for file in files if file.startswith(excluded)}
+
+    def _from_checkout(self, files: Sequence[str], named: dict[str, tuple[str, ...]]) -> Selected:
+        platform = Platform(self.python, THIS_OS == "windows", self.rocm, self.targets)
+        upstream = Upstream(self.tree, [file.removesuffix(".py") for file in files], platform)
+        discovered = self.suite.kind in _DISCOVERED_KINDS and not named
+        exclusions = list(self._blocklist(upstream)) if self.suite.kind in _CI_KINDS else []
+        exclusions += self._groups(upstream) if discovered else []
+        excluded = self._excluded(files)
         alone = upstream.listed("RUN_PARALLEL_BLOCKLIST")
 
         tasks: list[Task] = []
         left_out: dict[str, str] = {}
         if self.suite.kind == INDUCTOR and not named:
             left_out[_VERIFY_DYNAMO] = "a script, with no tests to report"
-        for file in names:
+        for file in files:
             name = file.removesuffix(".py")
-            handler = handlers.get(name, "")
-            reason = next((why for prefixes, why in reasons if name.startswith(prefixes)), "")
-            if file.startswith(unwanted):
-                left_out[file] = "named by --exclude"
-            elif reason := reason or self._obstacle(file, handler):
+            handler = upstream.handlers.get(name, "")
+            listed = next((why for prefixes, why in exclusions if name.startswith(prefixes)), "")
+            if file.startswith(excluded):
+                left_out[file] = _EXCLUDED
+            elif reason := listed or self._obstacle(file, handler):
                 left_out[file] = reason
+            elif discovered and upstream.drops(name):
+                left_out[file] = f"PyTorch's CI drops it on this system, with Python {self.python}"
             else:
                 tasks += (
                     Task(
@@ -60,74 +86,72 @@ class FileSelector:
                         ids=named.get(file, ()),
                         isolated=self.options.isolate or handler in (PER_TEST, PER_BACKEND),
                         alone=name in alone,
-                        discovered=follows_ci and not named,
+                        discovered=discovered,
                     )
                     for variant in self._variants(file, handler)
                     if self.options.variant in (None, variant)
                 )
-        if follows_ci and upstream.guessed:
-            console.warn(
-                f"could not read {some(dict.fromkeys(upstream.guessed))} from the checkout's "
-                "run_test.py and discovery script; using our own, which may differ"
-            )
+        if self.suite.kind in _DISCOVERED_KINDS or (
+            self.suite.kind == INDUCTOR and self.tree.run_test.is_file()
+        ):
+            upstream.warn_of_unread()
         return tasks, left_out
 
     def _named(self) -> dict[str, tuple[str, ...]]:
-        """The files that were asked for, each with its ids unless it is wanted whole."""
-        wanted: dict[str, list[str]] = {}
-        for name in map(normalize, self.options.include + self.options.ids):
-            wanted.setdefault(self._existing(name.partition("::")[0]), []).append(name)
+        """The files that were asked for, each with its ids unless it was asked for whole."""
+        by_file: dict[str, list[str]] = {}
+        for words in (self.options.include, self.options.ids):
+            for test in names.in_tree(words, self.tree):
+                by_file.setdefault(ids.file_of(test), []).append(test)
         return {
-            file: () if file in names else tuple(dict.fromkeys(names))
-            for file, names in wanted.items()
+            file: () if file in tests else tuple(dict.fromkeys(tests))
+            for file, tests in by_file.items()
         }
 
-    def _unwanted(self, upstream: Upstream) -> tuple[str, ...]:
+    def _files_of_suite(self) -> list[str]:
+        if self.tree.is_checkout and self.suite.kind in _DISCOVERED_KINDS:
+            prefix = "distributed" if self.suite.kind == "distributed" else ""
+            return [f"{name}.py" for name in discover(self.tree) if name.startswith(prefix)]
+        if self.suite.files or self.tree.is_checkout:
+            found = (names.files_named(name, self.tree) for name in self.suite.files)
+            return list(dict.fromkeys(file for files in found for file in files))
+        return names.collectable(self.tree)
+
+    def _excluded(self, files: Sequence[str]) -> tuple[str, ...]:
         """The files and folders in --exclude. Its ids take effect after collection."""
-        found = []
-        for name in map(normalize, self.options.exclude):
-            stem = name.removesuffix(".py")
-            if "::" in name:
-                self._existing(name.partition("::")[0])
-            elif (self.tree.tests / name).is_file():
-                found.append(name)
-            elif (self.tree.tests / stem).is_dir():
-                found.append(f"{stem}/")
-            else:
-                found.append(name if stem in upstream.tests else self._existing(name))
+        found: list[str] = []
+        for name in self.options.exclude:
+            file = ids.normalize(ids.file_of(name))
+            folder = file.removesuffix(".py")
+            if not ids.is_file(name):
+                if names.existing_file(ids.file_of(name), self.tree) != file:
+                    raise BadInput(
+                        f"--exclude {name}: write its file relative to {self.tree.tests}."
+                    )
+            elif file in files or self.tree.path_of(file).is_file():
+                found.append(file)
+            elif self.tree.path_of(folder).is_dir():
+                found.append(f"{folder}/")
+            elif not self._is_listed_without_a_file(folder):
+                found += names.files_named(name, self.tree)
         return tuple(found)
 
-    def _existing(self, file: str) -> str:
-        if file.startswith("/") or ".." in file.split("/") or ":" in file:
-            raise BadInput(f"{file} is not under test/. Name files relative to that folder.")
-        if not (self.tree.tests / file).is_file():
-            known = (
-                path.relative_to(self.tree.tests).as_posix()
-                for path in self.tree.tests.rglob("*.py")
-            )
-            advice = nearest(file, known) or " Names are relative to that folder."
-            raise BadInput(f"there is no {file} in {self.tree.tests}.{advice}")
-        return file
+    def _is_listed_without_a_file(self, name: str) -> bool:
+        """Such as `doctests`."""
+        return self.tree.discovery_script.is_file() and name in discover(self.tree)
 
-    def _files_of_suite(self, upstream: Upstream) -> list[str]:
-        if self.suite.kind == "bundled":
-            return sorted(path.name for path in self.tree.tests.glob("test_*.py"))
-        if self.suite.kind in ("default", "distributed"):
-            prefix = "distributed" if self.suite.kind == "distributed" else ""
-            return [f"{name}.py" for name in upstream.tests if name.startswith(prefix)]
-        return [self._existing(normalize(name)) for name in self.suite.files]
-
-    def _exclusions(self, upstream: Upstream, named: bool) -> Iterator[tuple[tuple[str, ...], str]]:
-        """Prefixes that PyTorch's CI leaves out. As there, Windows has only its own blocklist."""
-        options = self.options
+    def _blocklist(self, upstream: Upstream) -> Iterator[tuple[tuple[str, ...], str]]:
+        """As in PyTorch's CI, Windows has only its own, and it holds for named files too."""
         if THIS_OS == "windows":
             yield upstream.listed("WINDOWS_BLOCKLIST"), "on PyTorch's blocklist for Windows"
         elif self.rocm:
             yield upstream.listed("ROCM_BLOCKLIST"), "on PyTorch's blocklist for ROCm"
-        if named:
-            return
+
+    def _groups(self, upstream: Upstream) -> Iterator[tuple[tuple[str, ...], str]]:
+        """The prefixes of files that run only when they are named or asked for."""
+        options = self.options
         yield _OTHER_PLATFORMS, "PyTorch's CI runs it in a job for another platform"
-        yield upstream.excluded_on(self.python), f"PyTorch's CI drops it on Python {self.python}"
+        yield ("spincli/",), "tests PyTorch's developer commands, which need the whole repository"
         if options.exclude_jit_executor:
             yield upstream.listed("JIT_EXECUTOR_TESTS"), "--no-exclude-jit-executor brings it in"
         if options.exclude_quantization:
@@ -136,14 +160,17 @@ class FileSelector:
             yield ("distributed",), "part of the distributed suite"
 
     def _obstacle(self, file: str, handler: str) -> str:
+        """Why a file cannot run even when it is named, or nothing."""
         if handler == MEANT_TO_FAIL:
             return "meant to fail, as a check of PyTorch's own CI"
         if handler not in ("", PER_TEST, PER_BACKEND):
             return "needs a build or a runner of its own first"
-        if not (self.tree.tests / file).is_file():
+        if not self.tree.path_of(file).is_file():
             return "PyTorch lists it, but the checkout has no such file"
         if file.startswith("distributed/") and not self.backends:
             return "this torch was built without torch.distributed"
+        if (found := _CPYTHON_FOLDER.search(file)) and ".".join(found.groups()) != self.python:
+            return f"CPython's own tests for Python {found[1]}.{found[2]}, not {self.python}"
         return ""
 
     def _variants(self, file: str, handler: str) -> tuple[str, ...]:

@@ -1,141 +1,108 @@
 """What PyTorch's own CI would run, read from the checkout.
 
-run_test.py is parsed, never imported: it needs torch, and its flags change. Whatever cannot be
-read in the shape that we know gives way to our own copy, and is listed in `guessed`.
+Names here are as PyTorch writes them: relative to test/, without .py. A list that cannot be read
+gives way to our own copy in upstream.toml, with a warning.
 """
 
 import ast
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from gfxgate import files, processes
+from gfxgate import console, files, processes
+from gfxgate.planning.run_test_lists import EXCLUDED, SELECTED, Platform, RunTest, changes
+from gfxgate.text import some
+from gfxgate.tree import TestTree
 
 PER_TEST = "run_test_with_subprocess"
 PER_BACKEND = "test_distributed"
 MEANT_TO_FAIL = "run_ci_sanity_check"
+_HANDLERS = "CUSTOM_HANDLERS"
+_LISTS = ("ROCM_BLOCKLIST", "WINDOWS_BLOCKLIST", "JIT_EXECUTOR_TESTS", "RUN_PARALLEL_BLOCKLIST")
 _OURS = files.parse_toml(files.read_text(Path(__file__).with_suffix(".toml")), "upstream.toml")
 _OUR_HANDLERS: dict[str, str] = {
-    name: handler for handler, names in _OURS["CUSTOM_HANDLERS"].items() for name in names
+    name: handler for handler, names in _OURS[_HANDLERS].items() for name in names
 }
+RUN_BY_OTHERS: tuple[str, ...] = tuple(_OURS["RUN_BY_OTHERS"])
 
 
-class _UnknownShape(Exception):
-    pass
+def discover(tree: TestTree) -> list[str]:
+    """The names that the checkout's discovery script prints."""
+    if tree.discovery_script.is_file():
+        command = [sys.executable, "-I", "-B", str(tree.discovery_script)]
+        done = processes.run(command, os.environ, tree.root, 60)
+        with suppress(ValueError, SyntaxError, RecursionError):
+            names = ast.literal_eval(done.stdout.strip().rpartition("\n")[2])
+            usable = isinstance(names, list) and all(isinstance(name, str) for name in names)
+            if usable and any(tree.path_of(f"{name}.py").is_file() for name in names):
+                return list(dict.fromkeys(names))
+    console.warn(
+        "could not read the list of test files from the checkout's discovery script; "
+        "using our own, which may differ"
+    )
+    found = (file.removesuffix(".py") for file in tree.files("test_*.py"))
+    return [name for name in sorted(found) if not name.startswith(RUN_BY_OTHERS)]
 
 
 class Upstream:
-    """Names here are as PyTorch writes them: relative to test/, without .py."""
+    """What run_test.py says about `names`."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.guessed: list[str] = []
-
-    @cached_property
-    def tests(self) -> list[str]:
-        script = self.root / "tools" / "testing" / "discover_tests.py"
-        if script.is_file():
-            done = processes.run(
-                [sys.executable, "-I", "-B", str(script)], os.environ, self.root, 60
-            )
-            with suppress(ValueError, SyntaxError, RecursionError):
-                names = ast.literal_eval(done.stdout.strip().rpartition("\n")[2])
-                usable = isinstance(names, list) and all(isinstance(name, str) for name in names)
-                if usable and any((self.root / "test" / f"{name}.py").is_file() for name in names):
-                    return list(dict.fromkeys(names))
-        self.guessed.append("the list of test files")
-        found = (
-            path.relative_to(self.root / "test") for path in self.root.glob("test/**/test_*.py")
-        )
-        names = sorted(path.with_suffix("").as_posix() for path in found)
-        return [name for name in names if not name.startswith(tuple(_OURS["RUN_BY_OTHERS"]))]
+    def __init__(self, tree: TestTree, names: Sequence[str], platform: Platform) -> None:
+        self._script = RunTest(tree.run_test, names, platform)
+        self._replaced: list[str] = []
 
     def listed(self, name: str) -> tuple[str, ...]:
         """The prefixes in one of run_test.py's lists."""
-        try:
-            return tuple(self._evaluate(ast.Name(name)))
-        except (_UnknownShape, RecursionError):
-            self.guessed += [name] if _OURS[name] else []
-            return tuple(_OURS[name])
+        if (found := self._script.strings(name)) is not None:
+            return found
+        self._replaced += [name] if _OURS[name] else []
+        return tuple(_OURS[name])
+
+    def drops(self, name: str) -> bool:
+        return self._script.drops(name)
 
     @cached_property
     def handlers(self) -> dict[str, str]:
         """The function that run_test.py runs each special name with."""
-        match self._assigned.get("CUSTOM_HANDLERS"):
-            case ast.Dict(keys, values) if all(isinstance(key, ast.Constant) for key in keys):
-                found = {
-                    str(key.value): ast.unparse(value)
-                    for key, value in zip(keys, values, strict=True)
-                    if isinstance(key, ast.Constant)
-                }
-                # A handler that was merely renamed is still known by the files that it serves.
-                return found | {
-                    name: _OUR_HANDLERS[name] for name in found if name in _OUR_HANDLERS
-                }
-        self.guessed.append("CUSTOM_HANDLERS")
-        return _OUR_HANDLERS
-
-    def excluded_on(self, python: str) -> tuple[str, ...]:
-        """What run_test.py drops under `if sys.version_info >= (3, N)`."""
-        names: list[str] = []
-        for node in ast.walk(self._tree):
-            match node:
-                case ast.If(
-                    ast.Compare(
-                        ast.Attribute(attr="version_info"),
-                        [ast.GtE()],
-                        [ast.Tuple([ast.Constant(3), ast.Constant(int(minor))])],
-                    ),
-                    [ast.Expr(ast.Call(call, [listed]))],
-                ) if ast.unparse(call) == "options.exclude.extend":
-                    with suppress(_UnknownShape):
-                        names += (
-                            self._evaluate(listed) if int(python.split(".")[1]) >= minor else []
-                        )
-        return tuple(names)
+        if self._handler_table is None:
+            self._replaced.append(_HANDLERS)
+            return _OUR_HANDLERS
+        found = {
+            str(key.value): ast.unparse(value)
+            for key, value in zip(self._handler_table.keys, self._handler_table.values, strict=True)
+            if isinstance(key, ast.Constant)
+        }
+        # A handler that was merely renamed is still known by the files that it serves.
+        return found | {name: _OUR_HANDLERS[name] for name in found if name in _OUR_HANDLERS}
 
     @cached_property
-    def _tree(self) -> ast.Module:
-        try:
-            return ast.parse((self.root / "test" / "run_test.py").read_bytes())
-        except (OSError, SyntaxError, ValueError):
-            return ast.Module([], [])
-
-    @cached_property
-    def _assigned(self) -> dict[str, ast.expr]:
-        found = {}
-        for node in self._tree.body:
+    def _handler_table(self) -> ast.Dict | None:
+        for node in self._script.module.body:
             match node:
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-                    ast.Name(name), _, ast.expr() as value
-                ):
-                    found[name] = value
-                case ast.AugAssign(ast.Name(name), ast.Add(), value) if name in found:
-                    found[name] = ast.BinOp(found[name], ast.Add(), value)
-        return found
+                case ast.Assign([ast.Name(name)], ast.Dict() as table) | ast.AnnAssign(
+                    ast.Name(name), _, ast.Dict() as table
+                ) if name == _HANDLERS and all(isinstance(key, ast.Constant) for key in table.keys):
+                    return table
+        return None
 
-    def _evaluate(self, node: ast.expr) -> list[str]:
-        match node:
-            case ast.Constant(str(text)):
-                return [text]
-            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-                return [name for item in items for name in self._evaluate(item)]
-            case ast.Starred(value):
-                return self._evaluate(value)
-            case ast.BinOp(left, ast.Add(), right):
-                return self._evaluate(left) + self._evaluate(right)
-            case ast.Name(name) if name in self._assigned:
-                return self._evaluate(self._assigned[name])
-            # [test for test in TESTS if test.startswith(PREFIX)] says no more than its prefix.
-            case ast.ListComp(
-                _,
-                [
-                    ast.comprehension(
-                        _, ast.Name("TESTS"), [ast.Call(ast.Attribute(_, "startswith"), [prefix])]
-                    )
-                ],
-            ):
-                return self._evaluate(prefix)
-        raise _UnknownShape
+    def warn_of_unread(self) -> None:
+        """Call it after the lists have been asked for."""
+        if self._replaced:
+            console.warn(
+                f"could not read {some(dict.fromkeys(self._replaced))} from the checkout's "
+                "run_test.py; using our own, which may differ"
+            )
+        unread = {*self._script.unread_changes((*_LISTS, EXCLUDED, SELECTED))}
+        of_handlers = sorted(one for one in changes(self._script.module) if one[0] == _HANDLERS)
+        unread |= {*of_handlers[1:]}  # The first is the table itself.
+        where = [
+            f"{name} (line {line})" for name, line in sorted(unread) if name not in self._replaced
+        ]
+        if where:
+            console.warn(
+                f"could not read how the checkout's run_test.py changes {some(where)}, "
+                "so the files may differ from those that PyTorch's CI runs"
+            )
