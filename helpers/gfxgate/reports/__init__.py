@@ -8,53 +8,61 @@ import msgspec
 
 from gfxgate import files
 from gfxgate.records import Run
-from gfxgate.reports import deselect, html, junit, markdown
+from gfxgate.reports import deselect, junit, markdown
 from gfxgate.reports.model import Report
-from gfxgate.results import durations
+from gfxgate.results import durations, overview
+from gfxgate.results.earlier import EarlierRuns
 from gfxgate.results.folder import RunFolder
-from gfxgate.results.merge import Merged, Overview, Survey
+from gfxgate.results.merge import Merged, Survey
 from gfxgate.results.outcomes import Result
+from gfxgate.results.review import Review
 
 
 def write_run(
-    folder: RunFolder, run: Run, results: Sequence[Result], story: Report | None = None
+    folder: RunFolder, run: Run, results: Sequence[Result], report: Report | None = None
 ) -> None:
     """Fill a run's folder. run.json comes last, so that `finished` vouches for the rest."""
     folder.write_results(results)
     files.write(folder.path / "deselect.txt", deselect.render(results))
     junit.write(folder.path / "junit.xml", run, results)
-    _write_pages(folder.path, story or Report.of(run, results))
+    _write_pages(folder.path, report or Report.of(run, results))
     folder.write_run(run)
 
 
-def write_merged(out: Path, survey: Survey, baseline: Survey | None) -> Report:
+def write_review(out: Path, review: Review) -> Report:
     """One cell makes `out` a run's folder. Several get one each under cells/."""
-    single = len(survey.shards) == 1
-    whole = Report(problems=survey.problems, has_baseline=baseline is not None)
-    for merged in survey:
-        run, name = merged.run, merged.run.cell.name
-        before = baseline.counterpart(run.cell, alone=single) if baseline else None
-        if single:
-            run = survey.doubting(merged)
-        own = Report.of(run, merged.results, before)
-        folder = RunFolder(out if single else out / "cells" / name)
+    whole = Report(problems=review.problems, has_baseline=review.has_baseline)
+    for cell in review:
+        merged, name = cell.merged, cell.merged.run.cell.name
+        own = Report.of(merged.run, merged.results, cell.baseline)
+        own.parent = "" if review.single else "../../report.html"
+        relative = "" if review.single else f"{overview.CELLS}/{name}/"
+        folder = RunFolder(out / relative)
         _gather_logs(merged, folder)
-        write_run(folder, run, merged.results, own)
+        write_run(folder, merged.run, merged.results, own)
         if seconds := durations.of(merged.results):
             durations.save(out / "durations" / f"{name}.json", seconds)
-        whole.absorb(own, "" if single else f"cells/{name}/")
-    if not single:
-        junit.join(out / "junit.xml", sorted(out.glob("cells/*/junit.xml")))
+        whole.absorb(own, relative)
+    summary = review.overview()
+    whole.decided = summary.verdict
+    if not review.single:
+        junit.join(out / "junit.xml", (out / cell.folder / "junit.xml" for cell in whole.cells))
         _write_pages(out, whole)
-    verdicts = {cell.run.cell.name: cell.run.verdict for cell in whole.cells}
-    overview = Overview(whole.verdict, verdicts, tuple(survey.problems))
-    files.write(out / "report.json", msgspec.json.format(msgspec.json.encode(overview)))
+    files.write(out / overview.NAME, msgspec.json.format(msgspec.json.encode(summary)))
     return whole
 
 
-def _write_pages(folder: Path, story: Report) -> None:
-    files.write(folder / "summary.md", markdown.render(story))
-    files.write(folder / "report.html", html.render(story))
+def write_merged(out: Path, survey: Survey, baseline: Survey | None) -> Report:
+    """`write_review` with the gate's default settings."""
+    earlier = EarlierRuns(baseline, alone=len(survey.shards) == 1) if baseline else None
+    return write_review(out, Review(survey, baseline=earlier))
+
+
+def _write_pages(folder: Path, report: Report) -> None:
+    from gfxgate.reports import html  # jinja2 is slow to import, and a run needs it only now.
+
+    files.write(folder / "summary.md", markdown.render(report))
+    files.write(folder / "report.html", html.render(report))
 
 
 def _gather_logs(merged: Merged, folder: RunFolder) -> None:

@@ -1,11 +1,14 @@
-"""Showing a story in GitHub Actions: the step summary, and annotations."""
+"""Showing a report in GitHub Actions: the step summary, and annotations."""
 
 import os
+from itertools import chain, islice
 from pathlib import Path
 
 from gfxgate import console
 from gfxgate.reports import markdown
-from gfxgate.reports.model import Report
+from gfxgate.reports.model import Report, Status
+from gfxgate.results.causes import error_of
+from gfxgate.results.tracebacks import without_hint
 from gfxgate.text import clip, printable
 
 SUMMARY_LIMIT = 1 << 20
@@ -13,20 +16,21 @@ MOST_ANNOTATIONS = 10
 _CUT = b"\n\nCut to GitHub's size limit; see summary.md.\n"
 
 
-def publish(story: Report) -> None:
+def publish(report: Report) -> None:
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
-            _append(Path(summary), f"\n{markdown.render(story)}".encode())
+            _append(Path(summary), f"\n{markdown.render(report)}".encode())
         except OSError as error:
             console.warn(f"cannot write the step summary: {error.strerror}")
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        notes = [
-            (finding.result.label, finding.result.message)
-            for finding in story.failures[:MOST_ANNOTATIONS]
-        ]
-        for title, message in [*notes, *story.faults()][:MOST_ANNOTATIONS]:
+        failures = (finding for cause in report.causes for finding in cause.findings)
+        notes = (
+            (finding.result.label, without_hint(error_of(finding.result)[0]))
+            for finding in sorted(failures, key=lambda finding: finding.status is not Status.NEW)
+        )
+        for title, message in islice(chain(notes, report.faults()), MOST_ANNOTATIONS):
             name = _escaped(title).replace(":", "%3A").replace(",", "%2C")
-            console.say(f"::error title={name}::{_escaped(clip(message, 1000))}")
+            console.say_verbatim(f"::error title={name}::{_escaped(clip(message, 1000))}")
 
 
 def _append(path: Path, text: bytes) -> None:
@@ -40,4 +44,6 @@ def _append(path: Path, text: bytes) -> None:
 
 
 def _escaped(text: str) -> str:
-    return printable(text).replace("%", "%25").replace("\n", "%0A")
+    """On one line, `::` cannot start a command. The older `##[` form counts anywhere in it."""
+    plain = printable(text).replace("##[", "# #[")
+    return plain.replace("%", "%25").replace("\n", "%0A")

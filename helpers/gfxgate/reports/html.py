@@ -1,80 +1,121 @@
-"""report.html: one self-contained page, whose size does not grow with the number of results."""
+"""report.html: one self-contained page with every result, and as many tracebacks as fit."""
 
 from collections import Counter
-from pathlib import Path
-
-import jinja2
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from gfxgate.records import Rule
-from gfxgate.reports.model import ASIDES, Cause, CellReport, Finding, Report
-from gfxgate.results.outcomes import FAILURES, Outcome
+from gfxgate.reports import facts, pages
+from gfxgate.reports.model import Aside, CellReport, Finding, Report, Status
+from gfxgate.results import tracebacks
+from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import release
-from gfxgate.text import clip, count, duration, printable
 
-MOST_CAUSES = 200
-MOST_FINDINGS = 2000
-"""Failures on the page in all, shared fairly among the causes."""
-MOST_WITH_OUTPUT = 300
-MOST_ASIDES = 200
+MOST_ROWS = 5000
+MOST_ROWS_OF_AN_ASIDE = 500
+MOST_BYTES_IN_FULL = 7_000_000
+"""Rows have their tracebacks and output until they add up to this, and then only their messages."""
+MOST_BYTES = 9_000_000
 
 
-def render(story: Report) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+@dataclass
+class _Listing:
+    """The findings of a cause or an aside, and the rows that the page has for them."""
+
+    findings: Sequence[Finding]
+    aside: Aside | None = None
+    rows: list[str] = field(default_factory=list)
+
+    @property
+    def left_out(self) -> int:
+        return len(self.findings) - len(self.rows)
+
+
+@dataclass
+class _RuleRow:
+    unmatched: set[str]
+    """Its names that match in no cell."""
+    hits: dict[str, int] = field(default_factory=dict)
+    """By cell."""
+    inherited: bool = False
+
+
+def render(report: Report) -> str:
+    causes = [(cause, _Listing(cause.findings)) for cause in report.causes]
+    asides = [_Listing(findings, aside) for aside, findings in report.asides.items() if findings]
+    _fill([*(listing for _, listing in causes), *asides], report.several)
+    channels = {cell.run.cell.channel for cell in report.cells}
+    return pages.render(
+        "report.html",
+        report=report,
+        causes=[(cause, listing) for cause, listing in causes if listing.rows],
+        failures_left_out=sum(listing.left_out for _, listing in causes),
+        asides=asides,
+        kinds=dict.fromkeys([*report.statuses, *Outcome, *Aside]),
+        channels=sorted(channels, key=lambda channel: (release(channel) or (99,), channel)),
+        grid=_grid(report),
+        failed=Counter(finding.cell.name for finding in report.failures),
+        new=Counter(one.cell.name for one in report.failures if one.status is Status.NEW),
+        rules=_rules(report),
+        left_out=_left_out(report),
+        facts=facts,
     )
-    environment.filters |= {
-        "duration": duration,
-        "count": count,
-        "clip": clip,
-        "number": "{:,}".format,
-    }
-    causes = story.causes()
-    page = environment.get_template("report.html").render(
-        story=story,
-        causes=[_excerpt(cause, min(len(causes), MOST_CAUSES)) for cause in causes[:MOST_CAUSES]],
-        more_causes=max(0, len(causes) - MOST_CAUSES),
-        channels=sorted(
-            {cell.run.cell.channel for cell in story.cells}, key=lambda c: release(c) or (99,)
-        ),
-        grid=_grid(story),
-        rules=_rules(story),
-        left_out={
-            k: v for cell in story.cells if cell.run.plan for k, v in cell.run.plan.left_out.items()
-        },
-        asides=ASIDES,
-        most_asides=MOST_ASIDES,
-        outcomes=[outcome for outcome in Outcome if outcome in story.counts],
-        failure_kinds=FAILURES,
+
+
+def _fill(listings: list[_Listing], several: bool) -> None:
+    """Give rows to as many findings as the limits allow."""
+    size = 0
+    for number, (listing, finding) in enumerate(_by_priority(listings)):
+        if number == MOST_ROWS or size > MOST_BYTES:
+            return
+        row = pages.render(
+            "finding.html",
+            finding=finding,
+            aside=listing.aside,
+            several=several,
+            in_full=size < MOST_BYTES_IN_FULL,
+            text_of=tracebacks.text_of,
+        )
+        listing.rows.append(row)
+        size += len(row.encode())
+
+
+def _by_priority(listings: list[_Listing]) -> Iterator[tuple[_Listing, Finding]]:
+    """New failures first. Apart from that, each listing has its turn before any has another."""
+    turns = sorted(
+        (finding.status is not Status.NEW, turn, number)
+        for number, listing in enumerate(listings)
+        for turn, finding in enumerate(
+            listing.findings[: MOST_ROWS_OF_AN_ASIDE if listing.aside else MOST_ROWS]
+        )
     )
-    return printable(page)
+    return ((listings[number], listings[number].findings[turn]) for _, turn, number in turns)
 
 
-def _excerpt(cause: Cause, causes: int) -> tuple[Cause, list[Finding], int]:
-    """The findings to show, new ones first, and how many of them come with their output."""
-    findings = sorted(cause.findings, key=lambda finding: finding.status != "new")
-    return cause, findings[: MOST_FINDINGS // causes], max(1, MOST_WITH_OUTPUT // causes)
-
-
-def _grid(story: Report) -> dict[str, dict[str, list[CellReport]]]:
+def _grid(report: Report) -> dict[str, dict[str, list[CellReport]]]:
+    """The cells by family and channel."""
     grid: dict[str, dict[str, list[CellReport]]] = {}
-    for cell in sorted(story.cells, key=lambda cell: cell.run.cell.family):
+    for cell in sorted(report.cells, key=lambda cell: cell.run.cell.family):
         grid.setdefault(cell.run.cell.family, {}).setdefault(cell.run.cell.channel, []).append(cell)
     return grid
 
 
-def _rules(story: Report) -> list[tuple[Rule, int, set[str], bool]]:
-    """Each rule, its matches in all cells, its names that match in none, and if inherited."""
-    hits: Counter[Rule] = Counter()
-    idle: dict[Rule, set[str]] = {}
-    inherited: set[Rule] = set()
-    for cell in story.cells:
-        for rule, number in cell.rule_hits:
-            hits[rule] += number
-            own = set(cell.run.unmatched.get(rule.source, ()))
-            idle[rule] = idle.get(rule, own) & own
-            inherited |= {rule} if cell.is_inherited(rule) else set()
-    return [(rule, number, idle[rule], rule in inherited) for rule, number in hits.most_common()]
+def _rules(report: Report) -> list[tuple[Rule, _RuleRow]]:
+    rows: dict[Rule, _RuleRow] = {}
+    for cell in report.cells:
+        for rule, hits in cell.rule_hits:
+            unmatched = set(cell.run.unmatched.get(rule.source, ()))
+            row = rows.setdefault(rule, _RuleRow(unmatched))
+            row.unmatched &= unmatched
+            row.hits[cell.name] = hits
+            row.inherited |= cell.is_inherited(rule)
+    return sorted(rows.items(), key=lambda pair: -sum(pair[1].hits.values()))
+
+
+def _left_out(report: Report) -> dict[tuple[str, str], list[str]]:
+    """For each file and reason, the cells that left it out."""
+    cells: dict[tuple[str, str], list[str]] = {}
+    for cell in report.cells:
+        for pair in cell.run.plan.left_out.items() if cell.run.plan else ():
+            cells.setdefault(pair, []).append(cell.name)
+    return cells

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from gfxgate import files
-from gfxgate.ids import split_class
+from gfxgate import files, ids
 from gfxgate.records import Run, label
 from gfxgate.results.outcomes import Outcome, Result
 from gfxgate.text import first_line, printable
@@ -57,14 +56,14 @@ def _suites(run: Run, results: Sequence[Result]) -> Iterator[str]:
             f'time="{sum(case.seconds for case in cases):.3f}">\n'
             f'<properties><property name="verdict" value="{run.verdict}"/></properties>\n'
         )
-        module = file.removesuffix(".py").replace("/", ".")
+        module = ids.module_of(file)
         yield "".join(_case(module, case) for case in cases)
         yield "</testsuite>\n"
 
 
 def _case(module: str, result: Result) -> str:
-    owner, name = split_class(result.id.partition("::")[2] or result.id)
-    classname = _text(f"{module}.{owner.replace('::', '.')}" if owner else module)
+    owner, name = ids.split_class(ids.name_of(result.id) or result.id)
+    classname = _text(f"{module}.{owner.replace(ids.SEPARATOR, '.')}" if owner else module)
     opening = (
         f'<testcase classname="{classname}" name="{_text(label(name, result.variant))}" '
         f'time="{result.seconds:.3f}"'
@@ -81,19 +80,21 @@ def _body(result: Result) -> str:
         if result.rule and outcome in (Outcome.XFAILED, Outcome.XPASSED)
         else result.message
     )
-    if element == "skipped":
-        prefix = "" if outcome is Outcome.SKIPPED else f"{outcome}: "
-        return f'<skipped type="{outcome}" message="{_text(prefix + first_line(message, 500))}"/>'
-    story = "\n\n".join(
+    attempts = "\n\n".join(
         f"Attempt {number}: {attempt.outcome}\n{attempt.detail or attempt.message}".strip()
         for number, attempt in enumerate(result.attempts, 1)
     )
-    if element is None:  # A retried pass is no failure, but its history is worth keeping.
-        return f"<system-out>{outcome}\n{_text(story)}</system-out>"
+    if element == "skipped":
+        prefix = "" if outcome is Outcome.SKIPPED else f"{outcome}: "
+        opening = f'<skipped type="{outcome}" message="{_text(prefix + first_line(message, 500))}"'
+        excused = outcome is Outcome.XFAILED and result.rule
+        return f"{opening}>{_text(attempts)}</skipped>" if excused else f"{opening}/>"
+    if element is None:  # A retried pass is no failure, but its attempts are worth keeping.
+        return f"<system-out>{outcome}\n{_text(attempts)}</system-out>"
     output = result.attempts[0].output if result.attempts else ""
     opening = f'<{element} type="{outcome}" message="{_text(first_line(message, 500))}">'
     printed = f"<system-out>{_text(output)}</system-out>" if output else ""
-    return f"{opening}{_text(story)}</{element}>{printed}"
+    return f"{opening}{_text(attempts)}</{element}>{printed}"
 
 
 def _text(text: str) -> str:

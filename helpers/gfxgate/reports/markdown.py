@@ -1,81 +1,127 @@
-"""summary.md: the story in brief. All text from tests goes into code spans, where it stays text."""
+"""summary.md. All text from tests goes into code spans or blocks, where it stays text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote
 
-from gfxgate.reports.model import ASIDES, CellReport, Report
-from gfxgate.text import count, duration, first_line, some
+from gfxgate.reports import facts
+from gfxgate.reports.facts import Fact
+from gfxgate.reports.model import Cause, CellReport, Finding, Report, Status, by_test, tally
+from gfxgate.text import count, duration, first_line, printable, some
 
 _MOST_CAUSES, _MOST_TESTS, _MOST_LINES = 20, 5, 20
 
 
-def render(story: Report) -> str:
-    return "\n".join(_lines(story)) + "\n"
+def render(report: Report) -> str:
+    return "\n".join(_lines(report)) + "\n"
 
 
 def code(text: str, limit: int = 300) -> str:
     text = first_line(text, limit) or " "
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    fence = _fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _listed(title: str, items: list[str], total: int = 0) -> Iterator[str]:
-    total = total or len(items)
+def block(text: str, language: str = "text") -> str:
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{printable(text).strip(chr(10))}\n{fence}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    for row in (header, ["---"] * len(header), *rows):
+        yield "| " + " | ".join(text.replace("|", "\\|") for text in row) + " |"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _listed(title: str, items: list[str], total: int = 0, rest: int = 0) -> Iterator[str]:
+    """`rest` counts the items that the caller has already left out."""
     if items:
-        yield from ("", f"### {title} ({total:,})", "")
+        yield from ("", f"### {title} ({total or len(items):,})", "")
         yield from (f"- {item}" for item in items[:_MOST_LINES])
-        if total > _MOST_LINES:
-            yield f"- and {total - _MOST_LINES:,} more"
+        if more := rest + len(items[_MOST_LINES:]):
+            yield f"- and {more:,} more"
 
 
-def _lines(story: Report) -> Iterator[str]:
-    yield f"## gfxgate: {story.verdict}"
+def _lines(report: Report) -> Iterator[str]:
+    yield from (f"## gfxgate: {report.verdict}", "", tally(report.counts) or "No results")
+    if report.statuses:
+        yield from ("", f"Failures: {tally(report.statuses)}")
     yield ""
-    yield (
-        ", ".join(f"{number:,} {outcome}" for outcome, number in story.counts.items())
-        or "No results"
+    yield from table(
+        ("Cell", "Wheel", "Verdict", "Why", "Time", "Ran on"), map(_cell_row, report.cells)
     )
-    yield from ("", "| Cell | Wheel | Verdict | Why | Time |", "|---|---|---|---|---|")
-    for run in (cell.run for cell in story.cells):
-        row = [
-            code(run.cell.name),
-            code(run.version or "none"),
-            f"**{run.verdict}**",
-            code(run.reason),
-        ]
-        yield (
-            "| "
-            + " | ".join(text.replace("|", "\\|") for text in row)
-            + f" | {duration(run.seconds)} |"
-        )
-
-    faults = [f"{code(cell)} {code(text)}" if cell else code(text) for cell, text in story.faults()]
+    faults = [f"{code(cell)} {code(why)}" if cell else code(why) for cell, why in report.faults()]
     yield from _listed("Not the tests' fault", faults)
-    yield from _failures(story)
-    for key, title in ASIDES.items():
-        findings = story.asides[key]
-        yield from _listed(
-            title, [code(f.result.label) for f in findings[:_MOST_LINES]], len(findings)
-        )
-    if len(story.cells) == 1:
-        yield from _details(story.cells[0])
+    for cell in (cell for cell in report.cells if cell.run.kernel_log):
+        log = "\n".join(first_line(line) for line in cell.run.kernel_log[-_MOST_LINES:])
+        yield from ("", f"The kernel log of {code(cell.name)} ends:", "", block(log))
+    yield from _failures(report)
+    for aside, findings in report.asides.items():
+        tests = by_test(findings)
+        lines = [
+            _test(report, own) + (f": {code(own[0].error)}" if own[0].error else "")
+            for own in tests[:_MOST_LINES]
+        ]
+        yield from _listed(aside.heading, lines, len(findings), len(tests) - len(lines))
+    unavailable = sorted({name for cell in report.cells for name in cell.run.unavailable})
+    yield from _listed("Packages that could not be installed", list(map(code, unavailable)))
+    if len(report.cells) == 1:
+        yield from _details(report.cells[0])
 
 
-def _failures(story: Report) -> Iterator[str]:
-    causes = story.causes()
-    if causes:
-        yield from ("", f"### Failures by cause ({len(story.failures):,})", "")
-    for cause in causes[:_MOST_CAUSES]:
-        new = f", {cause.new:,} new" if story.has_baseline else ""
-        where = f" in {some(map(code, cause.cells))}" if len(story.cells) > 1 else ""
-        yield f"- {code(cause.title)}: {count(len(cause.findings), 'result')}{new}{where}"
-        tests = list(dict.fromkeys(finding.result.label for finding in cause.findings))
-        yield from (f"  - {code(test)}" for test in tests[:_MOST_TESTS])
-        if len(tests) > _MOST_TESTS:
-            yield f"  - and {len(tests) - _MOST_TESTS:,} more"
-        yield f"  - Rerun: {code(cause.findings[0].command, 2000)}"
-    if len(causes) > _MOST_CAUSES:
-        yield f"- and {count(len(causes) - _MOST_CAUSES, 'more cause')}; see report.html"
+def _cell_row(cell: CellReport) -> Sequence[str]:
+    run = cell.run
+    hosts = (_linked(code(h.runner or h.name or "CI job"), h.job_url) for h in run.hosts)
+    return (
+        code(cell.name),
+        code(run.version or "none"),
+        f"**{run.verdict}**",
+        code(run.reason),
+        duration(run.seconds),
+        some(dict.fromkeys(hosts), 3),
+    )
+
+
+def _linked(text: str, address: str) -> str:
+    if not facts.is_web_address(address):
+        return text
+    return f"[{text}]({quote(address, safe='%/:=&?~#+!$,;@')})"
+
+
+def _test(report: Report, findings: list[Finding]) -> str:
+    """One test, with its cells and its status."""
+    first = findings[0]
+    words = [code(first.result.label)]
+    words += [f"in {some(code(one.cell.name) for one in findings)}"] if report.several else []
+    if first.status:
+        words += ["**new**" if first.status is Status.NEW else first.status.words]
+        words += [f"since {code(first.since)}"] if first.since else []
+    return " ".join(words)
+
+
+def _failures(report: Report) -> Iterator[str]:
+    if report.causes:
+        yield from ("", f"### Failures by cause ({len(report.failures):,})", "")
+    for cause in report.causes[:_MOST_CAUSES]:
+        yield from _cause(report, cause)
+    if rest := report.causes[_MOST_CAUSES:]:
+        new = sum(cause.statuses[Status.NEW] for cause in rest)
+        holding = f", with {count(new, 'new failure')}" if new else ""
+        yield f"- and {count(len(rest), 'more cause')}{holding}; see report.html"
+
+
+def _cause(report: Report, cause: Cause) -> Iterator[str]:
+    size = ", ".join(filter(None, [count(len(cause.findings), "result"), tally(cause.statuses)]))
+    yield f"- {code(str(cause.signature), 600)}: {size}"
+    tests = by_test(cause.findings)
+    yield from (f"  - {_test(report, own)}" for own in tests[:_MOST_TESTS])
+    if len(tests) > _MOST_TESTS:
+        where = f"; in all, in {some(map(code, cause.cells))}" if report.several else ""
+        yield f"  - and {len(tests) - _MOST_TESTS:,} more{where}"
+    yield f"  - Rerun: {code(cause.findings[0].command, 2000)}"
 
 
 def _details(cell: CellReport) -> Iterator[str]:
@@ -86,7 +132,7 @@ def _details(cell: CellReport) -> Iterator[str]:
         for rule, number in sorted(cell.rule_hits, key=lambda pair: -pair[1])
         if number
     ]
-    yield from _listed("Rules at work", hits)
+    yield from _listed("Rules that matched", hits)
     idle = [f"{code(source)}: {code(some(names))}" for source, names in run.unmatched.items()]
     yield from _listed("Rules with names that matched nothing", idle)
     left_out = run.plan.left_out if run.plan else {}
@@ -94,3 +140,10 @@ def _details(cell: CellReport) -> Iterator[str]:
         "Files left out", [f"{code(name)}: {code(why)}" for name, why in left_out.items()]
     )
     yield from _listed("Warnings", [code(warning) for warning in run.warnings])
+    if location := facts.location(run):
+        yield from ("", "### Where it ran", "", *map(_fact, location))
+
+
+def _fact(fact: Fact) -> str:
+    link = f" {_linked('CI job', fact.link)}" if fact.link else ""
+    return f"- {fact.label}: {code(fact.text, 2000)}{link}"

@@ -1,28 +1,65 @@
-"""What a reader needs to know about one run or a whole night. Every report tells this story."""
+"""What the terminal, summary.md and report.html say about one run or a whole night."""
 
-import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from gfxgate.records import Rule, Run, Verdict, label
+from gfxgate.records import Rule, Run, Verdict
 from gfxgate.reports import commands
-from gfxgate.results.causes import cause_of
-from gfxgate.results.merge import Merged
+from gfxgate.reports.index import ResultIndex
+from gfxgate.results.baseline import CellBaseline, Change
+from gfxgate.results.causes import Signature, error_of, signature_of
 from gfxgate.results.outcomes import FAILURES, Outcome, Result
 from gfxgate.results.verdict import worst
 from gfxgate.rules.conditions import inherited
+from gfxgate.text import Word, first_line
 
-SLOWEST = 25
-# The lists of results that deserve a look although they are no failures.
-ASIDES = {
-    "suspect": "In flight when a GPU or the machine died",
-    "crashed-then-passed": "Crashed, then passed",
-    "flaky": "Flaky",
-    "fixed": "Fixed since the baseline",
-    "xpassed": "Passed although a rule expects them to fail",
-    "not-run": "Not run",
+
+class Status(Word):
+    """How a failure compares with the baseline, in the order in which failures are listed."""
+
+    NEW = "new"
+    NEVER_COMPARED = "never-compared"
+    KNOWN = "known"
+
+    @property
+    def words(self) -> str:
+        return self.value.replace("-", " ")
+
+
+class Aside(Word):
+    """The lists of results that deserve a look although they are no failures."""
+
+    SUSPECT = "suspect"
+    CRASHED_THEN_PASSED = "crashed-then-passed"
+    FLAKY = "flaky"
+    FIXED = "fixed"
+    XPASSED = "xpassed"
+    EXCUSED = "excused"
+    NOT_RUN = "not-run"
+
+    @property
+    def heading(self) -> str:
+        return _HEADINGS[self]
+
+
+_HEADINGS = {
+    Aside.SUSPECT: "In flight when a GPU or the machine died",
+    Aside.CRASHED_THEN_PASSED: "Crashed, then passed",
+    Aside.FLAKY: "Flaky",
+    Aside.FIXED: "Fixed since the baseline",
+    Aside.XPASSED: "Passed although a rule expects them to fail",
+    Aside.EXCUSED: "Failed as a rule expects",
+    Aside.NOT_RUN: "Not run",
 }
+_ASIDE_OF = {
+    Outcome.FLAKY: Aside.FLAKY,
+    Outcome.XPASSED: Aside.XPASSED,
+    Outcome.NOT_RUN: Aside.NOT_RUN,
+}
+_STATUS_OF = {Change.NEW: Status.NEW, Change.KNOWN: Status.KNOWN, None: Status.NEVER_COMPARED}
+_LISTED_FIRST = {status: rank for rank, status in enumerate([*Status, None])}
 
 
 @dataclass
@@ -30,6 +67,10 @@ class CellReport:
     run: Run
     folder: str = ""
     """Its own folder, relative to the page."""
+
+    @property
+    def name(self) -> str:
+        return self.run.cell.name
 
     @property
     def rule_hits(self) -> Iterator[tuple[Rule, int]]:
@@ -42,34 +83,46 @@ class CellReport:
 
 @dataclass(frozen=True)
 class Finding:
+    """A result that the reports list: a failure, or an entry of an aside."""
+
     cell: CellReport
     result: Result
-    status: str
-    """A key of ASIDES; or `new` or `known` for a failure, if there is a baseline."""
+    position: int
+    """Among the results of its cell."""
+    status: Status | None = None
+    """Only a failure has one, and only if there is a baseline."""
+    since: str = ""
+    """When a known failure began."""
 
     @property
     def command(self) -> str:
         return commands.rerun(self.cell.run, [self.result.id], self.result.variant)
 
+    @property
+    def mark(self) -> str:
+        """Its status, with the date of a known failure."""
+        words = self.status.words if self.status else ""
+        return f"{words} since {self.since}" if self.since else words
+
+    @cached_property
+    def error(self) -> str:
+        """The first line of what it really raised, or of why it did not run."""
+        return first_line(error_of(self.result)[0])
+
 
 @dataclass
 class Cause:
-    title: str
+    signature: Signature
     findings: list[Finding] = field(default_factory=list)
+    """New failures come first."""
 
     @property
     def cells(self) -> Counter[str]:
-        return Counter(finding.cell.run.cell.name for finding in self.findings)
+        return Counter(finding.cell.name for finding in self.findings)
 
     @property
-    def new(self) -> int:
-        return sum(finding.status == "new" for finding in self.findings)
-
-
-@dataclass
-class FileRow:
-    counts: Counter[Outcome] = field(default_factory=Counter)
-    seconds: float = 0
+    def statuses(self) -> Counter[Status]:
+        return Counter(finding.status for finding in self.findings if finding.status)
 
 
 @dataclass
@@ -77,65 +130,74 @@ class Report:
     cells: list[CellReport] = field(default_factory=list)
     problems: Sequence[str] = ()
     has_baseline: bool = False
+    decided: Verdict | None = None
+    """The gate's verdict, which only `gfxgate report` has."""
+    parent: str = ""
+    """The address of the night's page, if this is the report of one of its cells."""
     failures: list[Finding] = field(default_factory=list)
-    asides: dict[str, list[Finding]] = field(default_factory=lambda: {key: [] for key in ASIDES})
-    files: dict[str, FileRow] = field(default_factory=dict)
-    slowest: list[Finding] = field(default_factory=list)
+    asides: dict[Aside, list[Finding]] = field(default_factory=lambda: {key: [] for key in Aside})
+    index: ResultIndex = field(default_factory=ResultIndex)
 
     @classmethod
-    def of(cls, run: Run, results: Sequence[Result], baseline: Merged | None = None) -> "Report":
+    def of(
+        cls, run: Run, results: Sequence[Result], baseline: CellBaseline | None = None
+    ) -> "Report":
         cell = CellReport(run)
-        story = cls([cell], has_baseline=baseline is not None)
-        failed_before = (
-            {r.key for r in baseline.results if r.outcome in FAILURES} if baseline else set()
-        )
-        for result in results:
-            name = label(result.file, result.variant)
-            row = story.files.get(name) or story.files.setdefault(name, FileRow())
-            row.counts[result.outcome] += 1
-            row.seconds += result.seconds
-            known = bool(failed_before) and result.key in failed_before
+        report = cls([cell], has_baseline=baseline is not None)
+        failed_before = {key[0] for key in baseline.failing} if baseline else set()
+        kinds: dict[int, str] = {}
+        for position, result in enumerate(results):
+            if result.outcome is Outcome.PASSED and result.id not in failed_before:
+                continue
             if result.outcome in FAILURES:
-                status = ("known" if known else "new") if baseline else ""
-                story.failures.append(Finding(cell, result, status))
-            if aside := _aside(result, known):
-                story.asides[aside].append(Finding(cell, result, aside))
-        slowest = heapq.nlargest(SLOWEST, results, key=lambda result: result.seconds)
-        story.slowest = [Finding(cell, result, "") for result in slowest if result.seconds]
-        return story
+                report.failures.append(failure := _failure(cell, result, position, baseline))
+                kinds[position] = failure.status or ""
+            if aside := _aside(result, baseline):
+                report.asides[aside].append(Finding(cell, result, position))
+                kinds[position] = aside
+        report.index.add(results, kinds)
+        return report
 
     def absorb(self, other: "Report", folder: str) -> None:
-        """Take in the story of one cell, whose own reports are in `folder`."""
+        """Take in the report of one cell, whose own files are in `folder`."""
         other.cells[0].folder = folder
         self.cells += other.cells
         self.failures += other.failures
         for key, findings in other.asides.items():
             self.asides[key] += findings
-        for name, row in other.files.items():
-            own = self.files.setdefault(name, FileRow())
-            own.counts += row.counts
-            own.seconds += row.seconds
-        self.slowest = heapq.nlargest(
-            SLOWEST, self.slowest + other.slowest, key=lambda f: f.result.seconds
-        )
+        self.index.absorb(other.index)
+
+    @property
+    def several(self) -> bool:
+        """Whether a result needs its cell's name beside it."""
+        return len(self.cells) > 1
 
     @property
     def verdict(self) -> Verdict:
         verdicts = [cell.run.verdict for cell in self.cells]
-        return worst([*verdicts, Verdict.INCOMPLETE] if self.problems else verdicts)
+        return self.decided or worst([*verdicts, Verdict.INCOMPLETE] if self.problems else verdicts)
 
     @property
     def counts(self) -> dict[Outcome, int]:
         totals = {one: sum(cell.run.counts.get(one, 0) for cell in self.cells) for one in Outcome}
         return {outcome: total for outcome, total in totals.items() if total}
 
+    @property
+    def statuses(self) -> dict[Status, int]:
+        totals = Counter(finding.status for finding in self.failures)
+        return {status: totals[status] for status in Status if totals[status]}
+
+    @cached_property
     def causes(self) -> list[Cause]:
         """Failures by cause: those with new ones first, then the largest."""
-        by_title: dict[str, Cause] = {}
-        for finding in self.failures:
-            title = cause_of(finding.result)
-            by_title.setdefault(title, Cause(title)).findings.append(finding)
-        return sorted(by_title.values(), key=lambda cause: (not cause.new, -len(cause.findings)))
+        causes: dict[Signature, Cause] = {}
+        for finding in sorted(self.failures, key=lambda finding: _LISTED_FIRST[finding.status]):
+            signature = signature_of(finding.result)
+            causes.setdefault(signature, Cause(signature)).findings.append(finding)
+        return sorted(
+            causes.values(),
+            key=lambda cause: (_LISTED_FIRST[cause.findings[0].status], -len(cause.findings)),
+        )
 
     def faults(self) -> Iterator[tuple[str, str]]:
         """What went wrong that is no test's fault, each with its cell's name."""
@@ -145,11 +207,38 @@ class Report:
             yield from ((run.cell.name, text) for text in (*stop, *run.faults, *run.gaps))
 
 
-def _aside(result: Result, failed_before: bool) -> str:
+def by_test(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """The findings of each test, across cells. Those of another status stay apart."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.result.key, finding.status), []).append(finding)
+    return list(groups.values())
+
+
+def tally(counts: dict[Outcome, int] | dict[Status, int]) -> str:
+    """`2 new, 3 known`, or the like for outcomes."""
+    return ", ".join(
+        f"{number:,} {key.words if isinstance(key, Status) else key}"
+        for key, number in counts.items()
+    )
+
+
+def _failure(
+    cell: CellReport, result: Result, position: int, baseline: CellBaseline | None
+) -> Finding:
+    if baseline is None:
+        return Finding(cell, result, position)
+    since = baseline.failing.get(result.key, "")
+    return Finding(cell, result, position, _STATUS_OF[baseline.change(result)], str(since))
+
+
+def _aside(result: Result, baseline: CellBaseline | None) -> Aside | None:
     if result.outcome is Outcome.PASSED:
-        return "fixed" if failed_before else ""
+        return Aside.FIXED if baseline and baseline.change(result) is Change.FIXED else None
     if result.suspect:
-        return "suspect"
+        return Aside.SUSPECT
     if result.crashed_then_passed:
-        return "crashed-then-passed"
-    return result.outcome.value if result.outcome.value in ASIDES else ""
+        return Aside.CRASHED_THEN_PASSED
+    if result.outcome is Outcome.XFAILED and result.rule:
+        return Aside.EXCUSED
+    return _ASIDE_OF.get(result.outcome)

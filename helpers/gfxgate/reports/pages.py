@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jinja2
 
+from gfxgate.reports.facts import is_web_address
 from gfxgate.text import clip, count, duration, printable
 
 
@@ -21,6 +22,7 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters |= {
         "duration": duration,
@@ -28,5 +30,5 @@ def _environment() -> jinja2.Environment:
         "clip": clip,
         "number": "{:,}".format,
     }
-    environment.tests["web_address"] = lambda text: text.startswith(("https://", "http://"))
+    environment.tests["web_address"] = is_web_address
     return environment

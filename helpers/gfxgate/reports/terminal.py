@@ -1,50 +1,128 @@
 """The last screen of a run."""
 
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 
-from gfxgate.console import say
-from gfxgate.records import Run
-from gfxgate.reports.model import ASIDES, Report
-from gfxgate.text import count, duration, first_line, some
+from gfxgate import console
+from gfxgate.records import THIS_OS, Run
+from gfxgate.reports import facts
+from gfxgate.reports.model import Aside, Cause, Finding, Report, by_test, tally
+from gfxgate.results import tracebacks
+from gfxgate.results.outcomes import FAILURES
+from gfxgate.text import clip, count, duration, shell_command, some
 
-_MOST_CAUSES, _MOST_TESTS = 10, 5
+FEW_FAILURES = 5
+"""Up to this many are printed with their tracebacks and output."""
+_MOST_CAUSES, _MOST_TESTS, _MOST_ASIDES, _MOST_OUTPUT = 10, 5, 3, 3000
 
 
-def show(story: Report, folder: Path) -> None:
-    causes = story.causes()
-    for cause in causes[:_MOST_CAUSES]:
-        say(f"\ncause: {first_line(cause.findings[0].result.message) or cause.title}")
-        for finding in cause.findings[:_MOST_TESTS]:
-            where = f" in {finding.cell.run.cell.name}" if len(story.cells) > 1 else ""
-            say(f"  {finding.result.outcome:<9} {finding.result.label}{where}")
-        if len(cause.findings) > _MOST_TESTS:
-            say(f"  and {len(cause.findings) - _MOST_TESTS:,} more")
-    if len(causes) > _MOST_CAUSES:
-        say(f"\nand {count(len(causes) - _MOST_CAUSES, 'more cause')}")
-    say()
-    for key, title in ASIDES.items():
-        if findings := story.asides[key]:
-            names = some((finding.result.label for finding in findings), 3)
-            why = first_line(findings[0].result.message) if key == "not-run" else ""
-            say(f"{title}: {names}" + (f" ({why})" if why else ""))
-    for run in (cell.run for cell in story.cells):
-        if len(story.cells) > 1:
-            say(f"{run.verdict:<10} {run.cell.name}: {run.reason}")
+def show(report: Report, folder: Path, verbose: bool = False) -> None:
+    """With `verbose`, every list is whole and every failure has its traceback and output."""
+    console.say_lines(_lines(report, folder, verbose))
+
+
+def _lines(report: Report, folder: Path, verbose: bool) -> Iterator[str]:
+    if verbose or len(report.failures) <= FEW_FAILURES:
+        for cause in report.causes:
+            for finding in cause.findings:
+                yield from _in_full(report, finding, verbose)
+    causes = report.causes if verbose else report.causes[:_MOST_CAUSES]
+    for cause in causes:
+        yield from _cause(report, cause, verbose)
+    if rest := report.causes[len(causes) :]:
+        statuses = tally(sum((cause.statuses for cause in rest[1:]), rest[0].statuses))
+        yield f"\nand {count(len(rest), 'more cause')}" + (f" ({statuses})" if statuses else "")
+    yield ""
+    for aside, findings in report.asides.items():
+        yield from _aside(report, aside, findings, verbose)
+    for run in (cell.run for cell in report.cells):
+        if report.several:
+            yield f"{run.verdict:<10} {run.cell.name}: {run.reason}"
         else:
-            _show_what_was_hidden(run)
-    for problem in story.problems:
-        say(f"Problem: {problem}")
-    counts = ", ".join(f"{number:,} {outcome}" for outcome, number in story.counts.items())
-    say(f"{counts or 'no results'} in {duration(sum(cell.run.seconds for cell in story.cells))}")
-    say(f"Report: {folder / 'report.html'}")
-    reason = f" ({story.cells[0].run.reason})" if len(story.cells) == 1 else ""
-    say(f"Verdict: {story.verdict}{reason}")
+            yield from _about(run)
+    yield from (f"Problem: {problem}" for problem in report.problems)
+    if report.failures:
+        yield from _next_steps(report, folder)
+    seconds = duration(sum(cell.run.seconds for cell in report.cells))
+    yield f"{tally(report.counts) or 'no results'} in {seconds}"
+    if report.statuses:
+        yield f"Failures: {tally(report.statuses)}"
+    yield f"Report: {folder / 'report.html'}"
+    reason = f" ({report.cells[0].run.reason})" if len(report.cells) == 1 else ""
+    yield f"Verdict: {report.verdict}{reason}"
 
 
-def _show_what_was_hidden(run: Run) -> None:
+def _in_full(report: Report, finding: Finding, verbose: bool) -> Iterator[str]:
+    result = finding.result
+    yield f"\n==== {result.outcome}: {_name(report, [finding])}"
+    attempt = next((one for one in result.attempts if one.outcome in FAILURES), None)
+    yield _indented(tracebacks.text_of(attempt) if attempt else result.message)
+    if attempt and attempt.output.strip():
+        yield "  ---- output"
+        yield _indented(attempt.output if verbose else clip(attempt.output, _MOST_OUTPUT))
+    if rule := result.rule:
+        yield f"  The {rule.action} rule at {rule.source} does not excuse this."
+
+
+def _cause(report: Report, cause: Cause, verbose: bool) -> Iterator[str]:
+    yield f"\ncause: {cause.findings[0].error or cause.signature.message}"
+    if cause.signature.context:
+        yield f"       {cause.signature.context}"
+    tests = by_test(cause.findings)
+    shown = tests if verbose else tests[:_MOST_TESTS]
+    yield from (f"  {own[0].result.outcome:<9} {_name(report, own)}" for own in shown)
+    if len(tests) > len(shown):
+        statuses = f" (in all: {tally(cause.statuses)})" if cause.statuses else ""
+        yield f"  and {len(tests) - len(shown):,} more{statuses}"
+
+
+def _aside(report: Report, aside: Aside, findings: list[Finding], verbose: bool) -> Iterator[str]:
+    tests = by_test(findings)
+    if tests and aside is Aside.NOT_RUN:
+        why = f" ({findings[0].error})" if findings[0].error else ""
+        yield f"{aside.heading}: {some((own[0].result.label for own in tests), _MOST_ASIDES)}{why}"
+    elif tests:
+        shown = tests if verbose else tests[:_MOST_ASIDES]
+        lines = [": ".join(filter(None, [_name(report, own), own[0].error])) for own in shown]
+        lines += [f"and {len(tests) - len(shown):,} more"] if len(tests) > len(shown) else []
+        yield f"{aside.heading}: " + "\n  ".join(lines if len(lines) == 1 else ["", *lines])
+
+
+def _name(report: Report, findings: list[Finding]) -> str:
+    """One test, with its cells and its status."""
+    first = findings[0]
+    cells = f" in {some((one.cell.name for one in findings), 3)}" if report.several else ""
+    return f"{first.result.label}{cells}" + (f" ({first.mark})" if first.mark else "")
+
+
+def _about(run: Run) -> Iterator[str]:
     if used := [f"{source} ({hits:,})" for source, hits in run.rule_hits.items() if hits]:
-        say(f"Tests matched by rules: {some(used)}")
+        yield f"Tests matched by rules: {some(used)}"
     if idle := [f"{source} ({some(names, 2)})" for source, names in run.unmatched.items()]:
-        say(f"Matched nothing: {some(idle)}")
+        yield f"Matched nothing: {some(idle)}"
     if run.plan and run.plan.left_out:
-        say(f"Left out: {some((f'{name} ({why})' for name, why in run.plan.left_out.items()), 2)}")
+        yield f"Left out: {some((f'{name} ({why})' for name, why in run.plan.left_out.items()), 2)}"
+    if run.unavailable:
+        yield f"Could not be installed: {some(run.unavailable, 10)}"
+    if run.faults or run.kernel_log:
+        yield from (f"{fact.label}: {fact.text}" for fact in facts.location(run))
+    if run.kernel_log:
+        yield "The kernel log ends:"
+        yield from (f"  {line}" for line in run.kernel_log[-5:])
+
+
+def _next_steps(report: Report, folder: Path) -> Iterator[str]:
+    """A run has just become the last one made here. A merged one may be from any machine."""
+    first = report.causes[0].findings[0]
+    test = first.result.id
+    if report.decided is None:
+        commands = [["debug", test], ["issue"]]
+    else:
+        commands = [["replay", str(folder / first.cell.folder), test], ["issue", str(folder)]]
+    yield "Next:"
+    yield from (f"  {shell_command(['gfxgate', *words], THIS_OS)}" for words in commands)
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text.strip("\n"), "  ")

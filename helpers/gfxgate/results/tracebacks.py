@@ -21,6 +21,12 @@ _HINT = re.compile(
     r"\n+(?:E +)?To execute this test, run the following from the base repo dir:\n.*"
     r"(?:\n(?:E *)?\n(?:E +)?This message can be suppressed by .*)?"
 )
+# What faulthandler prints about the test runner itself, which is the same for every crash.
+_RUNNER_LINES = re.compile(
+    r'^ *File "[^"\n]*(?:[/\\](?:_pytest|pluggy|unittest)[/\\]|gfxgate_)[^"\n]*", line \d+ in .*\n?'
+    r"|^Extension modules: .*\n?",
+    re.M,
+)
 
 
 class Frame(NamedTuple):
@@ -53,10 +59,12 @@ def unwrapped(message: str, detail: str) -> tuple[str, str]:
 
 
 def text_of(attempt: Attempt) -> str:
-    """The traceback with its message, each of them once."""
-    message, detail = without_hint(attempt.message).strip(), without_hint(attempt.detail).strip()
+    """The traceback with its message, each of them once, for a person to read."""
+    message = without_hint(attempt.message).strip()
+    detail = _RUNNER_LINES.sub("", without_hint(attempt.detail)).strip()
     quoted = all(line in detail for line in message.splitlines())
-    return detail if quoted else f"{message}\n\n{detail}".strip()
+    others = (f"It also raised: {without_hint(other)}" for other in attempt.other_messages)
+    return "\n\n".join(filter(None, ["" if quoted else message, detail, *others]))
 
 
 def frames(detail: str) -> list[Frame]:
