@@ -15,7 +15,11 @@
 #     "uv>=0.10,<1",
 # ]
 # ///
-"""nox -s "torch-2.10(gfx110X)" tests a wheel. The other sessions look after gfxgate itself."""
+"""nox -s "torch-2.10(gfx110X)" tests a wheel. The options of `gfxgate run` go after --.
+
+Every release from 2.9 on has these sessions, such as "torch-2.13(gfx110X)". Only the default
+matrix is listed here. The sessions that do not begin with torch- are for developing gfxgate.
+"""
 
 import shutil
 import sys
@@ -71,6 +75,13 @@ def wine(session: nox.Session) -> None:
     """Run the supervisor's tests on Windows Python under Wine; see docs/development.md."""
     install(session)
     session.run("python", "tests/wine.py", session.cache_dir / "wine", *session.posargs)
+
+
+@nox.session(default=False)
+def slurm(session: nox.Session) -> None:
+    """Run a night, with a requeue, on a one-node Slurm of its own; see docs/ci.md."""
+    install(session, "tests")
+    session.run("pytest", "tests/real_slurm.py", *session.posargs)
 
 
 @nox.session(default=False)

@@ -40,7 +40,6 @@ def test_matrix_leaves_out_what_cannot_exist(lab):
     [
         (["--family", "gfx94X", "--os", "windows"], "the matrix is empty"),
         (["--suite", "default", "core"], "limit of 256"),
-        (["--torch", "2.13"], "no nox session"),
         (["--python", "3.1"], "not a Python"),
         (["--index", "https://me:secret@example.invalid/"], "credentials"),
     ],

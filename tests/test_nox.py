@@ -69,3 +69,33 @@ def test_sessions_come_from_the_catalog_and_none_is_a_default(lab):
     assert "Running session" not in lab.nox().said
     lab.write("gfxgate.toml", "[oops")
     lab.nox("-l").exits(2, "gfxgate.toml:1")
+
+
+def test_any_release_has_sessions_once_it_is_asked_for(lab):
+    asked = ("torch-2.13(gfx110X)", "torch-2.20(cpu)")
+    assert [one["session"] for one in lab.nox("-l", "--json", "-s", *asked).json] == list(asked)
+    assert len(lab.nox("-l", "--json", "-t", "2.16").json) == 18
+    listing = lab.nox().out
+    assert "- torch-2.10(gfx110X)" in listing
+    assert "- torch-2.13" not in listing
+
+
+def test_the_private_parts_of_nox_that_we_use_are_still_there(lab):
+    lab.write(
+        "elsewhere/noxfile.py",
+        """
+        import nox
+        from gfxgate import nox_internals
+        started = nox_internals.invocation()
+        @nox.session(venv_backend="none")
+        @nox.parametrize("n", [1, 2])
+        def probe(session, n):
+            print(started.folder, started.selectors)
+            print(nox_internals.install_flags(session), nox_internals.is_one_of_several(session))
+        """,
+    )
+    words = ("-f", "elsewhere/noxfile.py", "-s", "probe", "--install-only", "--no-install")
+    assert lab.gfxgate(*words, module="nox").exits(0).out.splitlines()[:2] == [
+        f"{lab.path} ('probe',)",
+        "{'install_only': True, 'no_install': True} True",
+    ]

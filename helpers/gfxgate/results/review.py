@@ -1,21 +1,22 @@
 """Each cell's final verdict, given the matrix and the baseline: for both `report` and `gate`."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import msgspec
 
 from gfxgate.records import Cell, Run, Verdict
+from gfxgate.results import wheels
 from gfxgate.results.baseline import Baseline, CellBaseline, is_complete
 from gfxgate.results.gaps import Gap, GapKind, gaps_of, with_gaps
 from gfxgate.results.merge import Merged, Survey
 from gfxgate.results.overview import Carried, Overview
-from gfxgate.results.verdict import executed, worst
+from gfxgate.results.verdict import executed
+from gfxgate.results.wheels import NARROWED, Decision, wheel_of
 from gfxgate.versions import is_named_by, is_version
 
 MOST_DROP = 0.05
-NARROWED = "only a part of the suite was asked for"
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,8 @@ class ReviewedCell:
     """None if no baseline was given."""
 
 
-def wheel_of(cell: Cell) -> tuple[str, str, str, str]:
-    """Cells that differ only in their suite test the same wheel."""
-    return cell.channel, cell.family, cell.os, cell.python
-
-
 class Review:
-    """Iterate over it for the cells, which are read one at a time. Then ask for the overview."""
+    """Cells are read one at a time, and once: iterate over them before asking for the rest."""
 
     def __init__(
         self,
@@ -51,9 +47,10 @@ class Review:
         baseline: Baseline | None = None,
         most_drop: float = MOST_DROP,
         accept_drop: bool = False,
+        waived: Collection[str] = (),
     ) -> None:
         self._survey, self._baseline = survey, baseline
-        self._most_drop, self._accept_drop = most_drop, accept_drop
+        self._most_drop, self._accept_drop, self._waived = most_drop, accept_drop, waived
         self._expected = {one.cell: one for one in expected}
         survey.expect(self._expected)
         self._builds: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -76,14 +73,20 @@ class Review:
             self._carried[run.cell] = Carried.of(run.cell, replace(after, expected=run.expected))
             yield ReviewedCell(merged, before)
 
+    def decision(self) -> Decision:
+        if not self._runs:
+            deque(self, maxlen=0)
+        return wheels.decide(self._runs.values(), self.problems, self._waived)
+
     def overview(self) -> Overview:
+        decision = self.decision()
         verdicts = {cell.name: run.verdict for cell, run in self._runs.items()}
         carried = dict(self._carried)
         if self._baseline:
             for cell in [cell for cell in self._baseline.cells() if cell not in carried]:
                 carried[cell] = Carried.of(cell, self._baseline.before(Run(cell=cell)))
         return Overview(
-            overall(verdicts.values(), self.problems),
+            decision.verdict,
             verdicts,
             tuple(self.problems),
             max((run.started for run in self._runs.values()), default=""),
@@ -128,7 +131,3 @@ class Review:
                 f"{ran:,} tests ran, against {expected:,} in the baseline: "
                 f"a fall of {1 - ran / expected:.0%} (--accept-drop makes it the new normal)",
             )
-
-
-def overall(verdicts: Iterable[Verdict], problems: Iterable[str]) -> Verdict:
-    return worst([*verdicts, *(Verdict.INCOMPLETE for _ in problems)])

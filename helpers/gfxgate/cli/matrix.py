@@ -1,0 +1,99 @@
+"""gfxgate matrix."""
+
+import argparse
+from collections.abc import Callable
+
+from gfxgate import catalog, console, matrix, slurm, values
+from gfxgate.catalog import SYSTEMS, Catalog
+from gfxgate.cli.parsing import Commands, command
+from gfxgate.errors import BadInput
+from gfxgate.text import redact, unknown
+
+MATRIX_PYTHON = "3.12"
+
+
+def add_commands(commands: Commands) -> None:
+    parser = command(commands, "matrix", print_matrix)
+    for flags, default in (
+        (["--torch", "--channel"], "those of the default matrix"),
+        (["--torch-version"], "the newest build of each channel"),
+        (["--family"], "every ROCm family"),
+        (["--os"], "both"),
+        (["--python"], MATRIX_PYTHON),
+        (["--suite"], "core"),
+    ):
+        parser.add_argument(
+            *flags, nargs="+", action="extend", default=[], help=f"one or more ({default})"
+        )
+    parser.add_argument(
+        "--num-shards",
+        type=values.whole(0, 1000),
+        default=0,
+        metavar="M",
+        help="for each cell (the suite's own)",
+    )
+    parser.add_argument("--index", default="", metavar="NAME|URL", help="one index for all cells")
+    parser.add_argument(
+        "--pin", action="store_true", help="read the index now, and pin each cell's wheel"
+    )
+    parser.add_argument(
+        "--with-runnerless", action="store_true", help="keep the cells that have no runner label"
+    )
+    parser.add_argument(
+        "--format",
+        choices=("github", "slurm"),
+        default="github",
+        help="JSON for GitHub Actions, or a script that submits the jobs to Slurm",
+    )
+
+
+def words(given: list[str]) -> list[str]:
+    """A workflow's input is one string, so spaces and commas divide too."""
+    return [word for value in given for word in value.replace(",", " ").split()]
+
+
+def print_matrix(arguments: argparse.Namespace) -> int:
+    """Print the CI matrix: JSON for GitHub Actions, or a script for Slurm."""
+    settings = catalog.load()
+    jobs = matrix.build(settings, _filters(arguments, settings))
+    if arguments.format == "slurm":
+        console.say_verbatim(slurm.script(settings, jobs))
+    else:
+        console.say_json(jobs)
+    return 0
+
+
+def _filters(arguments: argparse.Namespace, settings: Catalog) -> matrix.Filters:
+    for_slurm = arguments.format == "slurm"
+    systems = words(arguments.os) or (["linux"] if for_slurm else SYSTEMS)
+    for name in set(systems) - set(SYSTEMS):
+        raise BadInput(unknown("system", name, SYSTEMS))
+    if for_slurm and "windows" in systems:
+        raise BadInput("Slurm runs Linux jobs only. Drop `windows` from --os.")
+    if arguments.index:
+        settings.index(arguments.index)
+    if redact(arguments.index) != arguments.index:
+        raise BadInput(
+            "a matrix is public, and this index holds credentials. "
+            "Name it in gfxgate.toml, or use .netrc."
+        )
+    return matrix.Filters(
+        channels=words(arguments.torch),
+        families=words(arguments.family),
+        systems=[system for system in SYSTEMS if system in systems],
+        pythons=_parsed("--python", values.python, arguments.python) or [MATRIX_PYTHON],
+        suites=words(arguments.suite) or ["core"],
+        num_shards=arguments.num_shards,
+        index=arguments.index,
+        pin=arguments.pin,
+        with_runnerless=arguments.with_runnerless or for_slurm,
+        torch_versions=_parsed("--torch-version", values.version, arguments.torch_version),
+        most_jobs=slurm.ARRAY_LIMIT if for_slurm else matrix.GITHUB_LIMIT,
+    )
+
+
+def _parsed(flag: str, parse: Callable[[str], str], given: list[str]) -> list[str]:
+    try:
+        return [parse(word) for word in words(given)]
+    except argparse.ArgumentTypeError as error:
+        raise BadInput(f"{flag}: {error}.") from None

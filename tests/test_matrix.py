@@ -1,0 +1,73 @@
+"""The matrix: which builds it names, what a dead index costs, and how a large one is divided."""
+
+import json
+import re
+
+import pytest
+
+from gfxgate import cli
+from lab import PYTHON
+from standins.indexes import GFX110X
+
+ONE_FAMILY = ("--family", "gfx110X", "--os", "linux")
+
+
+@pytest.fixture
+def matrix(tmp_path, monkeypatch, capsys):
+    """The jobs, or else the error. Nothing here reads an index."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words):
+        code = cli.main(["matrix", *words])
+        out, err = capsys.readouterr()
+        assert (code, bool(out)) in ((0, True), (2, False))
+        return json.loads(out)["include"] if out else err
+
+    return call
+
+
+def test_any_release_may_be_named_and_the_default_is_three(matrix):
+    assert [job["channel"] for job in matrix(*ONE_FAMILY)] == ["2.9", "2.10", "nightly"]
+    jobs = matrix("--torch", "2.13", "2.20", *ONE_FAMILY)
+    assert [job["session"] for job in jobs] == ["torch-2.13(gfx110X)", "torch-2.20(gfx110X)"]
+    assert "unknown channel '2.1'" in matrix("--torch", "2.1")
+
+
+def test_a_build_names_its_channel_and_is_what_the_gate_expects(matrix):
+    build, nightly = "2.13.0+rocm7.15.0", "2.16.0a0+rocm10.3.0a20261110"
+    jobs = matrix("--torch-version", build, nightly, *ONE_FAMILY)
+    assert [(job["channel"], job["torch_version"]) for job in jobs] == [
+        ("2.13", build),
+        ("nightly", nightly),
+    ]
+    assert jobs[0]["options"].endswith(f"--torch-version {build}")
+    assert "is of channel 2.13" in matrix("--torch", "2.10", "--torch-version", build)
+    assert "two builds" in matrix("--torch-version", build, "2.13.1")
+    assert "not a version" in matrix("--torch-version", "latest")
+
+
+def test_the_parts_offered_for_a_large_matrix_fit_and_add_up(matrix):
+    large = ("--suite", "default", "core", "--python", "3.11", "3.12")
+    error = matrix(*large)
+    total = int(re.search(r"has (\d+) jobs", error)[1])
+    parts = re.findall(r"^  (--.*) \(", error, re.MULTILINE)
+    names = [job["name"] for part in parts for job in matrix(*large, *part.split())]
+    assert len(names) == len(set(names)) == total
+    assert "lower --num-shards" in matrix("--num-shards", "1000")
+
+
+def test_a_dead_index_leaves_only_its_own_cells_unpinned(lab, server):
+    build = "2.10.0+rocm7.15.0a20260717"
+    server.publish("multi", build, targets=GFX110X)
+    dead = f'\n[channels."2.13"]\nindexes = ["{lab.env["HTTP_PROXY"]}/simple/"]\n'
+    lab.write("gfxgate.toml", lab.read("gfxgate.toml") + dead)
+    ran = lab.gfxgate("matrix", "--torch", "2.13", "2.10", *ONE_FAMILY, "--python", PYTHON, "--pin")
+    jobs = ran.exits(0, "cannot pin torch 2.13").json["include"]
+    assert [job["torch_version"] for job in jobs] == ["", build]
+
+
+@pytest.mark.parametrize("opening", ["[", '{"include": [], "x": ['])
+def test_a_deeply_nested_matrix_is_refused(tmp_path, capsys, opening):
+    (tmp_path / "matrix.json").write_text(opening + "[" * 200_000)
+    assert cli.main(["gate", str(tmp_path), "--expect", str(tmp_path / "matrix.json")]) == 2
+    assert "is not a matrix" in capsys.readouterr().err
