@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from gfxgate import files
+from gfxgate import files, ids
 from gfxgate.errors import BadInput
 from gfxgate.results.parity import OTHER, Half, Parity, Row
 
@@ -60,13 +60,13 @@ def _defused(cell: str) -> str:
 
 
 def read_notes(paths: Iterable[Path]) -> Notes:
-    """Where several files, or several rows, have a note on one test, the later has the say."""
+    """Where several files, or several rows, have a note on one test, the later one counts."""
     found: dict[tuple[str, ...], dict[str, str]] = {}
     for row in (row for path in paths for row in _rows(path)):
         cells = {
             name: re.sub(f"^'(?={_FORMULA})", "", row.get(name, "")).strip() for name in KEY + NOTES
         }
-        module = cells["test_file"].removesuffix(".py").replace("/", ".")
+        module = ids.module_of(cells["test_file"])
         key = module, cells["test_class"], cells["test_name"], cells["test_config"] or "default"
         if cells["test_name"]:
             earlier = found.get(key, {})

@@ -1,7 +1,7 @@
 """What changed between two sets of results, and between the set-ups that gave them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from gfxgate.errors import BadInput
 from gfxgate.records import Key, Record, Run, task_of
-from gfxgate.results import folder, junit_import, merge
+from gfxgate.results import folder, junit_cases, junit_import, merge
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
 
 SLOWER_BY_FACTOR, SLOWER_BY_SECONDS = 2.0, 1.0
+FILE_SLOWER_BY_FACTOR = 1.5
+"""Lower than for a test, since a sum of many times varies less."""
 ABSENT = "absent"
 KINDS = ("newly_failing", "fixed", "newly_skipped", "added", "gone", "not_run", "slower")
 
@@ -24,6 +26,8 @@ class Side:
     results: dict[Key, Result]
     run: Run | None = None
     """JUnit files tell nothing of their run."""
+    empty_files: tuple[Path, ...] = ()
+    """The XML files in its folder that hold nothing."""
 
     @classmethod
     def read(cls, name: str) -> "Side":
@@ -33,10 +37,12 @@ class Side:
         if path.is_dir() and folder.find([name]):
             merged = merge.one(name)
             return cls(name, {result.key: result for result in merged.results}, merged.run)
-        xml = sorted(path.rglob("*.xml")) if path.is_dir() else [path]
+        xml = sorted(path.rglob("*.[xX][mM][lL]")) if path.is_dir() else [path]
         if not xml:
             raise BadInput(f"{name} holds neither a run nor JUnit XML. Check the path.")
-        return cls(name, {result.key: result for result in junit_import.read(xml)})
+        empty = tuple(filter(junit_cases.is_empty, xml)) if path.is_dir() else ()
+        readable = sorted(set(xml) - set(empty)) or xml  # If all are empty, that is an error.
+        return cls(name, {one.key: one for one in junit_import.read(readable)}, None, empty)
 
     def aligned_with(self, other: "Side") -> "Side":
         """JUnit files do not name the variant. Where the other side has only one, take that."""
@@ -49,7 +55,7 @@ class Side:
         results = (
             replace(r, variant=r.variant or only.get(r.file, "")) for r in self.results.values()
         )
-        return Side(self.name, {result.key: result for result in results})
+        return Side(self.name, {result.key: result for result in results}, None, self.empty_files)
 
     def find(self, key: Key) -> Result | None:
         """A test's result; or what its file's says about it; or `not-run` if it was never looked
@@ -68,11 +74,10 @@ class Side:
     def _saw_all_of(self, task: Key) -> bool:
         if not self.run:
             return task in self._files
-        options, plan = self.run.options, self.run.plan
-        by_id = any("::" in name for name in options.ids + options.include + options.exclude)
-        if by_id or options.keyword or options.debug or self.run.gaps or not plan:
+        selection, plan = self.run.selection, self.run.plan
+        if not selection.whole_files or self.run.gaps or not plan:
             return False
-        discovers = options.suite in ("default", "distributed") and not options.narrowed
+        discovers = self.run.options.suite in ("default", "distributed") and not selection.narrowed
         return task in self._files or (discovers and task[0] not in plan.left_out)
 
     @cached_property
@@ -96,6 +101,16 @@ class Difference(Record, frozen=True):
     after: str
 
 
+class FileTotal(Record, frozen=True):
+    """The time of a file's tests that passed on both sides."""
+
+    id: str
+    variant: str
+    tests: int
+    seconds_before: float
+    seconds_after: float
+
+
 class Comparison(Record, frozen=True):
     warnings: list[str]
     environment: list[Difference]
@@ -106,6 +121,10 @@ class Comparison(Record, frozen=True):
     gone: list[Shift]
     not_run: list[Shift]
     slower: list[Shift]
+    slower_files: list[FileTotal] = []
+    """Those that are slower even without the tests in `slower`."""
+    files: list[FileTotal] = []
+    """The largest change first."""
 
 
 def compare(a: Side, b: Side) -> Comparison:
@@ -113,12 +132,45 @@ def compare(a: Side, b: Side) -> Comparison:
     for key in b.results | a.results:
         before, after = a.find(key), b.find(key)
         for kind in _kinds(before, after):
-            said = (after and after.message) or (before and before.message) or ""
+            message = (after and after.message) or (before and before.message) or ""
             outcomes = [str(one.outcome) if one else ABSENT for one in (before, after)]
             seconds = [one.seconds if one else 0 for one in (before, after)]
-            shifts[kind].append(Shift(*key, outcomes[0], outcomes[1], said, seconds[0], seconds[1]))
+            shifts[kind].append(
+                Shift(*key, outcomes[0], outcomes[1], message, seconds[0], seconds[1])
+            )
     environment = differences(a.run, b.run) if a.run and b.run else []
-    return Comparison(list(unlikeness(a, b)), environment, **shifts)
+    files = _file_totals(a, b)
+    without_slower = _file_totals(a, b, {(one.id, one.variant) for one in shifts["slower"]})
+    slower_files = {
+        task
+        for task, total in without_slower.items()
+        if _is_slower(total.seconds_before, total.seconds_after, FILE_SLOWER_BY_FACTOR)
+    }
+    return Comparison(
+        list(unlikeness(a, b)),
+        environment,
+        **shifts,
+        slower_files=[total for task, total in files.items() if task in slower_files],
+        files=list(files.values()),
+    )
+
+
+def _file_totals(a: Side, b: Side, without: Container[Key] = ()) -> dict[Key, FileTotal]:
+    times: defaultdict[Key, list[tuple[float, float]]] = defaultdict(list)
+    for key, after in b.results.items():
+        before = a.results.get(key)
+        if before and before.outcome is after.outcome is Outcome.PASSED and key not in without:
+            times[task_of(key)].append((before.seconds, after.seconds))
+    totals = [
+        FileTotal(*task, len(pairs), *(round(sum(side), 3) for side in zip(*pairs, strict=True)))
+        for task, pairs in times.items()
+    ]
+    totals.sort(key=lambda total: -abs(total.seconds_after - total.seconds_before))
+    return {(total.id, total.variant): total for total in totals}
+
+
+def _is_slower(before: float, after: float, factor: float = SLOWER_BY_FACTOR) -> bool:
+    return after >= max(before * factor, before + SLOWER_BY_SECONDS)
 
 
 def _kinds(before: Result | None, after: Result | None) -> Iterator[str]:
@@ -140,9 +192,7 @@ def _kinds(before: Result | None, after: Result | None) -> Iterator[str]:
     elif after.outcome in (Outcome.PASSED, Outcome.XPASSED):
         if was in (*FAILURES, Outcome.XFAILED):
             yield "fixed"
-        elif was is after.outcome and after.seconds >= max(
-            before.seconds * SLOWER_BY_FACTOR, before.seconds + SLOWER_BY_SECONDS
-        ):
+        elif was is after.outcome and _is_slower(before.seconds, after.seconds):
             yield "slower"
 
 
@@ -152,12 +202,12 @@ def unlikeness(a: Side, b: Side) -> Iterator[str]:
     if min(sizes) < 0.8 * max(sizes):
         yield f"the two are not alike: they have {sizes[0]:,} and {sizes[1]:,} results"
     for side in (a, b):
+        yield from (f"{file} is empty, and was left out" for file in side.empty_files)
         if side.run and (side.run.gaps or side.run.stop or side.run.counts.get(Outcome.NOT_RUN)):
             yield f"{side.name} is not complete: {side.run.reason}"
     if a.run and b.run:
-        for name in ("suite", "include", "exclude", "ids", "keyword", "debug"):
-            if getattr(a.run.options, name) != getattr(b.run.options, name):
-                yield f"the two are not alike: they differ in their `{name}` option"
+        for name in a.run.selection.differences(b.run.selection):
+            yield f"the two are not alike: they differ in their `{name}` option"
 
 
 def differences(a: Run, b: Run) -> list[Difference]:

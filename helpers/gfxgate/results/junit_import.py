@@ -1,47 +1,35 @@
 """Reading JUnit XML from pytest, from PyTorch's CI or from us, as results."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from xml.etree import ElementTree
 
-from gfxgate import files
-from gfxgate.errors import BadInput
+from gfxgate import ids
 from gfxgate.records import Key
+from gfxgate.results import junit_cases
+from gfxgate.results.junit_cases import Case
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
+from gfxgate.tree import TEST_FOLDER
 
 _RERUNS = ("rerun", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
-_OUR_TYPES = {outcome.value: outcome for outcome in Outcome}
+_ENDINGS = {"failure": Outcome.FAILED, "error": Outcome.FAILED, "skipped": Outcome.SKIPPED}
+_TYPES = {outcome.value: outcome for outcome in Outcome} | {"pytest.xfail": Outcome.XFAILED}
 
 
 def read(paths: Iterable[Path]) -> list[Result]:
-    """A test may stand in several files and several times in one, once for each attempt."""
+    """A test may be in several files and several times in one, once for each attempt."""
     attempts: defaultdict[Key, list[Attempt]] = defaultdict(list)
     for path in paths:
         backend = re.search(r"(?:^|/)dist-(\w+)/", path.as_posix())
-        for case in _parse(path).iter("testcase"):
-            if key := _key_of(case, backend[1] if backend else ""):
+        for case in junit_cases.read(path):
+            if key := _key_of(case.attributes, backend[1] if backend else ""):
                 attempts[key] += _attempts_of(case)
     return [_result(key, own) for key, own in attempts.items()]
 
 
-def _parse(path: Path) -> ElementTree.Element:
-    text = files.read_text(path, 1024).lstrip()
-    if "<!DOCTYPE" in text.partition("<testsuite")[0]:
-        raise BadInput(f"{path} has a DOCTYPE, which JUnit files do not. Is it the right file?")
-    try:
-        root = ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
-        raise BadInput(
-            f"{path} is not valid XML ({error}). Fetch it again, or leave it out."
-        ) from None
-    if root.tag not in ("testsuites", "testsuite"):
-        raise BadInput(f"{path} is not JUnit XML: its root is <{root.tag}>. Leave it out.")
-    return root
-
-
-def _key_of(case: ElementTree.Element, variant: str) -> Key | None:
+def _key_of(case: dict[str, str], variant: str) -> Key | None:
     name, dotted = case.get("name", "").strip(), case.get("classname", "").strip()
     if not name:
         return None
@@ -59,7 +47,7 @@ def _key_of(case: ElementTree.Element, variant: str) -> Key | None:
         )
         module, classes = parts[: cut or 1], parts[cut or 1 :]
     name = re.sub(r"(?<= at 0x)[0-9a-fA-F]+", "", name)
-    return "::".join([_file_of(module) + ".py", *classes, name]), variant
+    return ids.join(_file_of(module) + ".py", *classes, name), variant
 
 
 def _is_module(part: str) -> bool:
@@ -68,29 +56,30 @@ def _is_module(part: str) -> bool:
 
 def _file_of(module: list[str]) -> str:
     """The path below the checkout's test folder, wherever pytest's root was."""
-    below = module[module.index("test") + 1 :] if "test" in module[:-1] else module
+    below = module[module.index(TEST_FOLDER) + 1 :] if TEST_FOLDER in module[:-1] else module
     return "/".join(below)
 
 
-def _attempts_of(case: ElementTree.Element) -> Iterator[Attempt]:
+def _seconds(text: str) -> float:
+    """Writers use their locale: 1,5 and 1.5 are the same, and so are 1.234,5 and 1,234.5."""
+    digits = "".join(text.split())
+    mark = max(",.", key=digits.rfind)
+    whole, _, fraction = digits.rpartition(mark) if digits.count(mark) == 1 else (digits, "", "")
     try:
-        seconds = float(case.get("time", "").replace(",", "") or 0)
+        seconds = float(re.sub("[,.']", "", whole) + (f".{fraction}" if fraction else ""))
     except ValueError:
-        seconds = 0
-    for child in case:
+        return 0
+    return seconds if math.isfinite(seconds) and seconds > 0 else 0
+
+
+def _attempts_of(case: Case) -> Iterator[Attempt]:
+    seconds = _seconds(case.attributes.get("time", ""))
+    for child in case.children:
         if child.tag in _RERUNS:
-            yield Attempt(Outcome.FAILED, seconds, message=child.get("message", ""))
-    for tag, usual in (
-        ("failure", Outcome.FAILED),
-        ("error", Outcome.FAILED),
-        ("skipped", Outcome.SKIPPED),
-    ):
-        if (found := case.find(tag)) is not None:
-            kind = found.get("type", "")
-            outcome = Outcome.XFAILED if kind == "pytest.xfail" else _OUR_TYPES.get(kind, usual)
-            yield Attempt(
-                outcome, seconds, message=found.get("message") or (found.text or "").strip()
-            )
+            yield Attempt(Outcome.FAILED, seconds, message=child.message.strip())
+    for tag, usual in _ENDINGS.items():
+        if found := next((child for child in case.children if child.tag == tag), None):
+            yield Attempt(_TYPES.get(found.type, usual), seconds, message=found.message.strip())
             return
     # In PyTorch's files, a case that holds nothing but reruns passed in the end.
     yield Attempt(Outcome.PASSED, seconds)
@@ -99,6 +88,6 @@ def _attempts_of(case: ElementTree.Element) -> Iterator[Attempt]:
 def _result(key: Key, attempts: list[Attempt]) -> Result:
     failed = next((one for one in attempts if one.outcome in FAILURES), None)
     passed = next((one for one in attempts if one.outcome is Outcome.PASSED), None)
-    telling = failed or passed or attempts[0]
-    outcome = Outcome.FLAKY if failed and passed else telling.outcome
-    return Result(*key, outcome, (passed or telling).seconds, tuple(attempts), telling.message)
+    decisive = failed or passed or attempts[0]
+    outcome = Outcome.FLAKY if failed and passed else decisive.outcome
+    return Result(*key, outcome, (passed or decisive).seconds, tuple(attempts), decisive.message)

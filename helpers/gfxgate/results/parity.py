@@ -7,9 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from gfxgate import files
+from gfxgate import files, ids
 from gfxgate.errors import BadInput
-from gfxgate.ids import split_class
 from gfxgate.records import Record
 from gfxgate.results.compare import Side
 from gfxgate.results.outcomes import Outcome, Result
@@ -31,7 +30,7 @@ _DID_NOT_RUN = ("SKIPPED", "MISSED")
 
 
 class Half(Record, frozen=True):
-    """One side's view of a test."""
+    """A test's result on one side."""
 
     status: str
     message: str = ""
@@ -90,17 +89,16 @@ class Parity:
 
 def measure(cuda: Side, rocm: Side, categories: list[Category]) -> Parity:
     """Tests are joined by id. One that upstream moved to another configuration is no gap."""
-    ours, theirs = _best_by_config(rocm), _best_by_config(cuda)
+    rocm_tests, cuda_tests = _best_by_config(rocm), _best_by_config(cuda)
     rows = []
-    for test in theirs | ours:
-        on_cuda, on_rocm = theirs.get(test, {}), ours.get(test, {})
+    for test in cuda_tests | rocm_tests:
+        on_cuda, on_rocm = cuda_tests.get(test, {}), rocm_tests.get(test, {})
         moved = None if on_cuda.keys() & on_rocm.keys() else next(iter(on_rocm.values()), None)
         for config in on_cuda or on_rocm:
             reference = on_cuda.get(config)
             own = on_rocm.get(config) or moved or (rocm.find(reference.key) if reference else None)
-            file, _, rest = test.partition("::")
-            module = file.removesuffix(".py").replace("/", ".")
-            row = Row(module, *split_class(rest), config, _half(reference), _half(own))
+            file, names = ids.file_of(test), ids.split_class(ids.name_of(test))
+            row = Row(ids.module_of(file), *names, config, _half(reference), _half(own))
             rows.append(_categorised(row, file, categories) if row.is_gap else row)
     return Parity(rows)
 

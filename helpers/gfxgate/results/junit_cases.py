@@ -1,0 +1,131 @@
+"""Streaming the cases out of a JUnit file, whose captured output may not fit in memory."""
+
+import codecs
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.parsers import expat
+
+from gfxgate import files
+from gfxgate.errors import BadInput
+
+LIMIT_MB = 1024
+MOST_MESSAGE_CHARACTERS = 2000
+_CHUNK = 4 * files.MEGABYTE
+_CAPTURED = ("system-out", "system-err", "properties")
+_NO_MEMORY = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
+
+
+@dataclass
+class Child:
+    """A <failure>, a <skipped> or the like."""
+
+    tag: str
+    type: str
+    message: str
+    """Its `message` attribute, or else the start of its text."""
+
+
+@dataclass
+class Case:
+    attributes: dict[str, str]
+    children: list[Child] = field(default_factory=list)
+
+
+def is_empty(path: Path) -> bool:
+    """Whether it holds no XML at all, as when a process died before it wrote its report."""
+    return not any(chunk.strip() for chunk in _chunks(path))
+
+
+def read(path: Path) -> Iterator[Case]:
+    collector, started = _Collector(path), False
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = collector.doctype
+    parser.StartElementHandler, parser.EndElementHandler = collector.start, collector.end
+    parser.CharacterDataHandler = collector.text
+    try:
+        for chunk in _chunks(path):
+            if text := chunk if started else chunk.lstrip():
+                started = True
+                parser.Parse(text, False)
+                yield from collector.take()
+        if not started:
+            raise BadInput(f"{path} is empty. Fetch it again, or leave it out.")
+        parser.Parse("", True)
+    except expat.ExpatError as error:
+        if error.code == _NO_MEMORY:
+            raise MemoryError from None
+        raise BadInput(
+            f"{path} is not valid XML ({error}). Fetch it again, or leave it out."
+        ) from None
+    yield from collector.take()
+
+
+class _Collector:
+    """expat's handlers. They keep each case's attributes and messages, and nothing else."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._open: list[Case | Child | None] = []
+        self._finished: list[Case] = []
+
+    def take(self) -> list[Case]:
+        cases, self._finished = self._finished, []
+        return cases
+
+    def doctype(self, *_: object) -> None:
+        raise BadInput(
+            f"{self._path} has a DOCTYPE, which JUnit files do not. Is it the right file?"
+        )
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if not self._open and tag not in ("testsuites", "testsuite"):
+            raise BadInput(f"{self._path} is not JUnit XML: its root is <{tag}>. Leave it out.")
+        if tag == "testcase":
+            self._open.append(Case(attributes))
+        elif self._open and isinstance(case := self._open[-1], Case) and tag not in _CAPTURED:
+            message = attributes.get("message", "")[:MOST_MESSAGE_CHARACTERS]
+            case.children.append(child := Child(tag, attributes.get("type", ""), message))
+            self._open.append(None if message else child)
+        else:
+            self._open.append(None)
+
+    def text(self, text: str) -> None:
+        child = self._open[-1]
+        if isinstance(child, Child) and len(child.message) < MOST_MESSAGE_CHARACTERS:
+            child.message = (child.message + text).lstrip()[:MOST_MESSAGE_CHARACTERS]
+
+    def end(self, tag: str) -> None:
+        if isinstance(closed := self._open.pop(), Case):
+            self._finished.append(closed)
+
+
+def _chunks(path: Path) -> Iterator[str]:
+    """The file's text, in the encodings that files.decode takes."""
+    too_big = BadInput(f"{path}: is over the limit of {LIMIT_MB} MB. Is it the right file?")
+    try:
+        with path.open("rb") as stream:
+            if os.fstat(stream.fileno()).st_size > LIMIT_MB * files.MEGABYTE:
+                raise too_big
+            wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            encoding, errors = ("utf-16", "replace") if wide else ("utf-8-sig", _WESTERN)
+            with io.TextIOWrapper(stream, encoding, errors) as text:
+                for _ in range(LIMIT_MB * files.MEGABYTE // _CHUNK + 1):
+                    if not (chunk := text.read(_CHUNK)):
+                        return
+                    yield chunk.lstrip("\ufeff")
+            raise too_big
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+
+
+def _as_western(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+_WESTERN = "gfxgate-cp1252"
+codecs.register_error(_WESTERN, _as_western)
