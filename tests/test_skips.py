@@ -71,7 +71,7 @@ def test_suggest_finds_the_condition_that_explains_the_cells(lab):
             "--family", "", "--retries", "0", "--allow-version-mismatch", "--out", f"night/{number}"
         )
     lab.gfxgate("skips", "suggest", "night", "--write", "mine").exits(0)
-    common = ("file", "tests", "reason", "action")
+    common = ("file", "tests", "reason", "action", "error")
     assert {
         r["tests"][0]: {k: v for k, v in r.items() if k not in common}
         for r in rules_in(lab, "mine")

@@ -4,23 +4,25 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
+from gfxgate import ids
 from gfxgate.catalog import Catalog
-from gfxgate.records import Rule, Run
-from gfxgate.results.outcomes import FAILURES, Outcome, Result
-from gfxgate.rules import write
+from gfxgate.records import Rule
+from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import VERSIONED, Setup, clauses, in_range, release
-from gfxgate.rules.load import Loaded
-from gfxgate.rules.match import Hit, Matcher
-from gfxgate.rules.write import Change
-from gfxgate.text import some
+from gfxgate.rules.evidence import Evidence, Failure, Observation, Source, State, by_cell
+from gfxgate.rules.match import Hit, Matcher, fits_variant
+from gfxgate.text import first_line, some
 from gfxgate.versions import channel_of
 
-State = Literal["stale", "still needed", "matches nothing", "no evidence"]
+Status = Literal["stale", "still needed", "matches nothing", "no evidence"]
+PASSES = 1
 PASSES_FOR_FLAKY = 3
 """A single pass says nothing of a test that is known to pass at times."""
+PASSES_IN_HISTORY = 3
+PASSES_IN_HISTORY_FOR_FLAKY = 10
+"""Nobody watches a change that comes from history, so it takes more."""
 
 
 @dataclass
@@ -29,22 +31,21 @@ class Finding:
 
     rule: Rule
     name: str
-    passed_in: list[Setup] = field(default_factory=list)
-    """One entry for each run in which all its tests passed."""
+    clear_in: list[Setup] = field(default_factory=list)
+    """Where its tests have passed often enough."""
     failed_in: list[Setup] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    """The latest ones of each cell in which it still fails."""
+    waiting_in: list[Setup] = field(default_factory=list)
+    """Where its tests exist, and have not yet passed often enough."""
+    wait: str = "its tests did not run here"
     matched: bool = False
     looked_for: bool = False
     uncovered: list[str] = field(default_factory=list)
-    """The places that the rule takes in and no run has cleared."""
+    """The combinations that the rule's conditions take in and that no run has cleared."""
 
     @property
-    def clear_in(self) -> list[Setup]:
-        needed = PASSES_FOR_FLAKY if self.rule.action == "flaky" else 1
-        passed = [one for one in self.passed_in if self.passed_in.count(one) >= needed]
-        return [one for one in dict.fromkeys(passed) if one not in self.failed_in]
-
-    @property
-    def state(self) -> State:
+    def state(self) -> Status:
         if self.failed_in:
             return "still needed"
         if self.clear_in:
@@ -53,101 +54,139 @@ class Finding:
 
     @property
     def removable(self) -> bool:
-        return self.state == "stale" and not self.uncovered
+        return self.state == "stale" and not self.uncovered and not self.waiting_in
 
     def advice(self) -> str:
         if self.state == "no evidence":
-            more = f"it passed, but a flaky rule needs --repeat {PASSES_FOR_FLAKY}"
-            return more if self.passed_in else "its tests did not run here"
+            return self.wait
+        parts = [self._raised()] if self.failures else []
         if self.clear_in and not self.removable:
             clear = some(dict.fromkeys(map(_in_words, self.clear_in)))
-            rest = [*map(_in_words, self.failed_in), *self.uncovered]
-            return f"passes on {clear}; it could be narrowed to {some(dict.fromkeys(rest))}"
-        return ""
+            rest = [*map(_in_words, self.failed_in + self.waiting_in), *self.uncovered]
+            parts.append(f"passes on {clear}; it could be narrowed to {some(dict.fromkeys(rest))}")
+        return "; ".join(parts)
+
+    def _raised(self) -> str:
+        errors = [error for failure in self.failures for error in failure.errors]
+        if other := [error for error in errors if not self.rule.excuses(error)]:
+            expected = " or ".join(f'"{text}"' for text in self.rule.error)
+            return f"its error {expected} no longer matches; it raises {_quoted(other)}"
+        died = [one for one in self.failures if one.outcome is not Outcome.FAILED]
+        if died:
+            excuse = (
+                "" if self.rule.action == "skip" else f", which {self.rule.action} never excuses"
+            )
+            return f"{died[0].outcome}{excuse}: {_quoted(died[0].errors)}"
+        return f"raises {_quoted(errors)}"
 
 
-def examine(
-    rules: Sequence[Rule], runs: Iterable[tuple[Run, Sequence[Result]]], catalog: Catalog
-) -> list[Finding]:
+def _quoted(errors: Iterable[str]) -> str:
+    return some(dict.fromkeys(f'"{first_line(error)}"' for error in errors), 2)
+
+
+def examine(rules: Sequence[Rule], evidence: Evidence, catalog: Catalog) -> list[Finding]:
     """A finding for each name of each rule that applied in any of the runs."""
-    matcher = Matcher(rules)
-    findings: dict[Hit, Finding] = {}
-    for run, results in runs:
-        setup = Setup.of(run)
-        applying = {place for place, rule in enumerate(rules) if setup.admits(rule)}
-        for hit in (Hit(place, name) for place in sorted(applying) for name in rules[place].tests):
-            findings.setdefault(hit, Finding(rules[hit.place], hit.name))
-        for hit, own in _results_by_name(matcher, run, results).items():
-            if hit.place in applying:
-                _weigh(findings[hit], setup, own, partial=_is_partial(run))
-    for finding in findings.values():
-        finding.uncovered = list(_uncovered(finding, catalog))
-    return list(findings.values())
+    named, matcher = evidence.named_by(rules), Matcher(rules)
+    runs = list(itertools.chain.from_iterable(evidence.sources.values()))
+    setups = {source.setup for source in runs}
+    files_of: defaultdict[int, set[str]] = defaultdict(set)
+    for file in {file for source in runs for file in source.collected}:
+        for index in matcher.about(file):
+            files_of[index].add(file)
+
+    findings = []
+    for index, rule in enumerate(rules):
+        admitting = {setup for setup in setups if setup.admits(rule)}
+        sources = [source for source in runs if source.setup in admitting]
+        looked_for = any(
+            source.has_all_ruled_tests and not files_of[index].isdisjoint(source.collected)
+            for source in sources
+        )
+        for name in dict.fromkeys(rule.tests) if sources else ():
+            finding = Finding(rule, name, looked_for=looked_for)
+            tests = named.get(Hit(index, name), ())
+            seen = (
+                one
+                for test in tests
+                for one in evidence.of(test)
+                if one.source.setup in admitting and fits_variant(rule, one.setup.variant)
+            )
+            for cell, observations in by_cell(seen).items():
+                _weigh(finding, observations, evidence.sources[cell])
+            finding.uncovered = list(_uncovered(finding, catalog))
+            findings.append(finding)
+    return findings
 
 
-def _is_partial(run: Run) -> bool:
-    """Whether tests of a collected file may be missing from the results."""
-    options = run.options
-    by_id = any("::" in name for name in options.ids + options.include + options.exclude)
+def _weigh(finding: Finding, observations: list[Observation], sources: list[Source]) -> None:
+    """Add what one cell says. `sources` are its runs, oldest first."""
+    by_run = defaultdict(list)
+    for one in observations:
+        by_run[one.source].append(one)
+    runs = [by_run[source] for source in sources if source in by_run]
+    finding.matched = True
+    judged = [run for run in runs if _failures(run) or _all_passed(finding, run)]
+    failed = [n for n, run in enumerate(judged) if _failures(run)]
+    passes = judged[failed[-1] + 1 :] if failed else judged
+    history = any(source.from_history for source in sources)
+    # A pass between two failures shows that the test is flaky, whatever the rule says.
+    flaky = finding.rule.action == "flaky" or any(b - a > 1 for a, b in itertools.pairwise(failed))
+    if history:
+        needed = PASSES_IN_HISTORY_FOR_FLAKY if flaky else PASSES_IN_HISTORY
+    else:
+        needed = PASSES_FOR_FLAKY if flaky else PASSES
+
+    # Only history can show that a test was fixed: runs that were made or named all count.
+    fixed = finding.rule.action != "flaky" and len(passes) >= needed
+    if failed and not (fixed and all(judged[n][0].source.from_history for n in failed)):
+        finding.failed_in.append(judged[failed[-1]][0].setup)
+        finding.failures += _failures(judged[failed[-1]])
+    elif len(passes) >= needed:
+        finding.clear_in += (one.setup for run in passes for one in run if one.passed)
+    elif passes:
+        finding.waiting_in.append(passes[-1][0].setup)
+        more = f"{needed} passes in a row" if history else f"--repeat {needed}"
+        finding.wait = f"it passed, but a {finding.rule.action} rule needs {more}"
+    elif history and any(one.state is State.UNTESTED for one in runs[-1]):
+        finding.waiting_in.append(runs[-1][0].setup)
+
+
+def _failures(run: Iterable[Observation]) -> list[Failure]:
+    return [one.failure for one in run if one.failure]
+
+
+def _all_passed(finding: Finding, run: list[Observation]) -> bool:
+    """Whether a run passed every test that the name stands for."""
+    rule, name, source = finding.rule, finding.name, run[0].source
+    one_test = rule.exact or ("*" not in rule.file + name and bool(ids.split_class(name)[0]))
+    all_variants = source.run.options.variant is None or bool(rule.variant)
+    states = {one.state for one in run}
     return (
-        by_id or bool(options.keyword or options.pytest_arg or run.gaps) or options.num_shards > 1
+        State.PASSED in states
+        and State.UNTESTED not in states
+        and (one_test or source.has_all_ruled_tests)
+        and all_variants
     )
-
-
-def _results_by_name(
-    matcher: Matcher, run: Run, results: Sequence[Result]
-) -> dict[Hit, list[Result]]:
-    """For every name whose file was collected, the results that it names."""
-    by_file: defaultdict[str, defaultdict[str, list[Result]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for result in results:
-        by_file[result.file][result.id].append(result)
-    named: dict[Hit, list[Result]] = {}
-    for file in {collection.file for collection in run.collections}:
-        for place in matcher.about(file):
-            for name in matcher.rules[place].tests:
-                named.setdefault(Hit(place, name), [])
-    for file, by_id in by_file.items():
-        for test, hits in matcher.match(file, by_id):
-            for hit in hits:
-                named.setdefault(hit, []).extend(by_id[test])
-    return named
-
-
-def _weigh(finding: Finding, setup: Setup, results: list[Result], *, partial: bool) -> None:
-    finding.matched |= bool(results)
-    finding.looked_for |= not partial
-    attempts = [attempt for result in results for attempt in result.attempts]
-    if any(attempt.outcome in FAILURES or attempt.suspect for attempt in attempts):
-        finding.failed_in.append(setup)
-        return
-    unseen = any(result.outcome in (Outcome.NOT_RUN, Outcome.DESELECTED) for result in results)
-    may_name_more = partial and ("*" in finding.name or "::" not in finding.name)
-    if any(attempt.outcome is Outcome.PASSED for attempt in attempts) and not (
-        unseen or may_name_more
-    ):
-        finding.passed_in.append(setup)
 
 
 def _uncovered(finding: Finding, catalog: Catalog) -> Iterator[str]:
     """Every combination of the values that the rule's conditions take in must have been cleared."""
-    rule, clear = finding.rule, finding.clear_in
+    rule, clear = finding.rule, set(finding.clear_in)
     if not clear:
         return
     axes = [[(name, value) for value in values] for name, values in _axes(rule, catalog).items()]
-    for place in itertools.product(*axes):
-        wanted = dict(place)
-        family = catalog.find_family(wanted.get("family", ""))
-        exists = not family or wanted.get("os", family.os[0]) in family.os
-        if exists and not any(all(_is(setup, *pair) for pair in place) for setup in clear):
+    for pairs in itertools.product(*axes):
+        values = dict(pairs)
+        family = catalog.find_family(values.get("family", ""))
+        exists = not family or values.get("os", family.os[0]) in family.os
+        if exists and not any(all(_is(setup, *pair) for pair in pairs) for setup in clear):
             yield " ".join(
-                value if name == "family" else f"{name} {value}" for name, value in place
+                value if name == "family" else f"{name} {value}" for name, value in pairs
             )
 
 
 def _axes(rule: Rule, catalog: Catalog) -> dict[str, Sequence[str]]:
-    axes: dict[str, Sequence[str]] = {"os": rule.os, "suite": rule.suite}
+    axes: dict[str, Sequence[str]] = {"os": rule.os, "suite": rule.suite, "variant": rule.variant}
     families: list[str] = []
     for value in rule.family:
         matching = (
@@ -182,11 +221,3 @@ def _is(setup: Setup, name: str, value: str) -> bool:
 
 def _in_words(setup: Setup) -> str:
     return f"{setup.family} {setup.os} torch {setup.torch} py{setup.python}"
-
-
-def removals(findings: Iterable[Finding], loaded: Loaded) -> list[Change]:
-    doomed: defaultdict[Path, defaultdict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for finding in findings:
-        if finding.removable and (path := loaded.paths.get(finding.rule.source)):
-            doomed[path][int(finding.rule.source.rpartition(":")[2])].add(finding.name)
-    return [write.removing(path, names) for path, names in doomed.items()]

@@ -140,5 +140,5 @@ class Matcher:
         return self.ranked(places)[0]
 
     def ranked(self, indexes: Iterable[int]) -> list[int]:
-        """In order of precedence. The first whose `error` fits a failure is the one to excuse it."""
+        """In order of precedence. The first whose `error` fits a failure excuses it."""
         return sorted(indexes, key=lambda index: (_PRECEDENCE[self.rules[index].action], index))

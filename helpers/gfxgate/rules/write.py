@@ -1,9 +1,9 @@
 """Writing and changing rule files, leaving what people wrote in them as it is."""
 
 import codecs
+import dataclasses
 import difflib
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,15 @@ from gfxgate.tree import TEST_FOLDER
 _TESTS = f"{TEST_FOLDER}/"
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Change:
     path: Path
     before: str
     after: str
 
     def diff(self) -> str:
-        name = self.path.as_posix()
+        here = self.path.is_relative_to(Path.cwd())
+        name = (self.path.relative_to(Path.cwd()) if here else self.path).as_posix()
         old, new = self.before.splitlines(), self.after.splitlines()
         return "\n".join(
             difflib.unified_diff(old, new, name if old else "/dev/null", name, lineterm="")
@@ -63,20 +64,25 @@ def commented_out(rule: Rule, why: str) -> str:
     return "".join(f"# {line}\n" for line in f"{why}\n{render(rule)}".splitlines())
 
 
-def appending(folder: Path, texts: Iterable[tuple[str, str]]) -> list[Change]:
-    """Add each (test file, text) to that test file's rule file, unless it is there already."""
+def appending(
+    folder: Path, texts: Iterable[tuple[str, str]], earlier: Iterable[Change] = ()
+) -> list[Change]:
+    """Add each (test file, text) to that test file's rule file, unless it is there already.
+
+    The result includes the `earlier` changes, and builds on those of the same files.
+    """
     if folder.is_file():
         raise BadInput(f"{folder} is a file. Give the folder that holds the rule files.")
-    changes: dict[Path, Change] = {}
+    changes = {change.path.resolve(): change for change in earlier}
     for file, text in texts:
         path = folder / _name_for(file)
-        if path not in changes:
+        if (real := path.resolve()) not in changes:
             before = files.read_text(path) if path.exists() else ""
-            changes[path] = Change(path, before, before)
-        so_far = changes[path].after
+            changes[real] = Change(path, before, before)
+        so_far = changes[real].after
         if not any(f"\n{text}{end}" in f"\n{so_far}\0" for end in "\n\0"):
             after = f"{so_far.rstrip()}\n\n{text}" if so_far.strip() else text
-            changes[path] = Change(path, changes[path].before, after)
+            changes[real] = dataclasses.replace(changes[real], after=after)
     return [change for change in changes.values() if change.after != change.before]
 
 
@@ -87,20 +93,19 @@ def _name_for(file: str) -> str:
 
 def removing(path: Path, names: Mapping[int, Collection[str]]) -> Change:
     """Take names out of the rules that begin on the given lines. An emptied rule goes too."""
+    return replacing(path, {line: dict.fromkeys(own, ()) for line, own in names.items()})
+
+
+def replacing(path: Path, names: Mapping[int, Mapping[str, Sequence[str]]]) -> Change:
+    """In the rules that begin on the given lines, put any number of names in the place of one."""
     before = files.read_text(path)
     lines = before.split("\n")
     for block in reversed(layout.blocks(before)[1:]):
         if block.line not in names:
             continue
         start, end = block.line - 1, block.last_line
-        document: Any = tomlkit.parse("\n".join(lines[start:end]))
-        tests = document["rule"][0]["tests"]
-        listed = [tests] if isinstance(tests, str) else list(tests)
-        unwanted = [n for n, name in enumerate(listed) if name.strip() in names[block.line]]
-        if len(unwanted) < len(listed):
-            for index in reversed(unwanted):
-                del tests[index]
-            lines[start:end] = document.as_string().split("\n")
+        if text := _with_names("\n".join(lines[start:end]), names[block.line]):
+            lines[start:end] = text.split("\n")
             continue
         if (
             end + 1 < len(lines)
@@ -112,3 +117,23 @@ def removing(path: Path, names: Mapping[int, Collection[str]]) -> Change:
             start -= 1
         del lines[start:end]
     return Change(path, before, "\n".join(lines))
+
+
+def _with_names(text: str, replacements: Mapping[str, Sequence[str]]) -> str:
+    """One rule's text with its names replaced. Empty if it has none left."""
+    document: Any = tomlkit.parse(text.replace("\u00a0", " "))
+    rule = document["rule"][0]
+    if isinstance(rule["tests"], str):
+        rule["tests"] = [str(rule["tests"])]
+    tests = rule["tests"]
+    present = {name.strip() for name in tests}
+    for index, old in reversed(list(enumerate(name.strip() for name in tests))):
+        new = [name for name in replacements.get(old, [old]) if name == old or name not in present]
+        present.update(new)
+        if not new:
+            del tests[index]
+        elif new[0] != old:
+            tests[index] = new[0]
+        for name in reversed(new[1:]):
+            tests.insert(index + 1, name)
+    return str(document.as_string()) if tests else ""

@@ -1,0 +1,207 @@
+"""What a series of runs says about each test. `suggest` and `audit` draw their conclusions here."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from gfxgate import ids, signs
+from gfxgate.records import Cell, Rule, Run, Verdict
+from gfxgate.results.causes import pattern_of
+from gfxgate.results.excuses import errors_in
+from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
+from gfxgate.results.verdict import BLOCKING
+from gfxgate.rules.conditions import Setup
+from gfxgate.rules.match import Hit, Matcher
+
+VICTIMS_AT_LEAST = 3
+"""This many like failures in one process, each passing in a new one, are victims of test order."""
+
+
+class State(Enum):
+    PASSED = auto()
+    FAILED = auto()
+    """At any attempt, even if a rule excused it."""
+    SKIPPED = auto()
+    """The test itself declined to run, or expects to fail."""
+    UNTESTED = auto()
+    """It was deselected, or the run ended first."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    outcome: Outcome
+    """Of the first attempt that failed."""
+    errors: tuple[str, ...]
+    passed_on_retry: bool = False
+    excused: bool = False
+    innocent: bool = False
+    """The machine or an earlier test is to blame."""
+    suspect: bool = False
+    """It was in flight when a GPU or the machine died."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A run, as far as rules are concerned."""
+
+    run: Run
+    collected: frozenset[str]
+    """The files whose tests were listed."""
+    from_history: bool = False
+
+    @cached_property
+    def setup(self) -> Setup:
+        return Setup.of(self.run)
+
+    @cached_property
+    def blocked(self) -> bool:
+        stop = self.run.stop
+        return self.run.verdict is Verdict.BLOCKED or bool(stop and stop.kind in BLOCKING)
+
+    @cached_property
+    def has_all_ruled_tests(self) -> bool:
+        """Whether each collected file has a result for all its tests that rules name."""
+        run = self.run
+        return run.selection.all_ruled_tests and not run.gaps and run.options.num_shards == 1
+
+    @cached_property
+    def has_all_tests(self) -> bool:
+        return self.has_all_ruled_tests and self.run.selection.whole_files
+
+
+class Observation(NamedTuple):
+    """One test in one run."""
+
+    source: Source
+    setup: Setup
+    state: State
+    failure: Failure | None = None
+
+    @property
+    def passed(self) -> bool:
+        """At any attempt."""
+        return self.state is State.PASSED or bool(self.failure and self.failure.passed_on_retry)
+
+
+class Rate(NamedTuple):
+    failures: int
+    runs: int
+
+
+@dataclass
+class Evidence:
+    """Add the runs of each cell oldest first."""
+
+    sources: defaultdict[Cell, list[Source]] = field(default_factory=lambda: defaultdict(list))
+    files: defaultdict[str, defaultdict[str, list[Observation]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(list))
+    )
+    """By file, then by id."""
+    flaky: dict[tuple[Cell, str, str], Rate] = field(default_factory=dict)
+    """By cell, id and variant: the tests that the history file finds flaky."""
+
+    def add(self, run: Run, results: Sequence[Result]) -> None:
+        hidden = {one.id for one in results if one.is_file and not one.attempts}
+        source = Source(run, frozenset(one.file for one in run.collections) - hidden)
+        self.sources[run.cell].append(source)
+        victims = _victims(results)
+        observe = cache(lambda variant, state: observation(source, variant, state))
+        for result in results:
+            if failure := _failure_of(result, victims):
+                seen = observe(result.variant, State.FAILED)._replace(failure=failure)
+            else:
+                seen = observe(result.variant, _state_of(result))
+            self.files[result.file][result.id].append(seen)
+
+    def of(self, test: str) -> list[Observation]:
+        return self.files[ids.file_of(test)][test]
+
+    def named_by(self, rules: Sequence[Rule]) -> dict[Hit, list[str]]:
+        """The tests that each name of each rule matches, whatever the rule's conditions."""
+        matcher, named = Matcher(rules), defaultdict(list)
+        for file, tests in self.files.items():
+            for test, hits in matcher.match(file, tests):
+                for hit in hits:
+                    named[hit].append(test)
+        return dict(named)
+
+    def runs_after(self, source: Source) -> list[Source]:
+        in_cell = self.sources[source.run.cell]
+        return in_cell[in_cell.index(source) + 1 :]
+
+    def is_gone(self, test: str, last: Observation) -> bool:
+        """Whether a later run of that cell collected all of its file, and had no such result."""
+        return any(
+            ids.file_of(test) in source.collected
+            and source.has_all_tests
+            and source.run.options.variant in (None, last.setup.variant)
+            for source in self.runs_after(last.source)
+        )
+
+
+def observation(source: Source, variant: str, state: State) -> Observation:
+    return Observation(source, dataclasses.replace(source.setup, variant=variant), state)
+
+
+def by_cell(observations: Iterable[Observation]) -> dict[Cell, list[Observation]]:
+    cells = defaultdict(list)
+    for one in observations:
+        cells[one.source.run.cell].append(one)
+    return dict(cells)
+
+
+def is_machines_fault(errors: Iterable[str]) -> bool:
+    return any(map(signs.of_machine, errors))
+
+
+def _state_of(result: Result) -> State:
+    if result.outcome in (Outcome.NOT_RUN, Outcome.DESELECTED):
+        return State.UNTESTED
+    passed = any(attempt.outcome is Outcome.PASSED for attempt in result.attempts)
+    return State.PASSED if passed else State.SKIPPED
+
+
+def _failure_of(result: Result, victims: set[tuple[str, str]]) -> Failure | None:
+    bad = [one for one in result.attempts if one.outcome in FAILURES or one.suspect]
+    if not bad:
+        return None
+    first = next((one for one in bad if one.suspect), bad[0])
+    errors = errors_in(first)
+    passed = any(attempt.outcome is Outcome.PASSED for attempt in result.attempts)
+    # A test that fails again in a process of its own is no victim.
+    untried = len(result.attempts) == 1
+    victim = (passed and first.poisoned) or ((passed or untried) and _likeness(first) in victims)
+    return Failure(
+        first.outcome,
+        errors,
+        passed_on_retry=passed,
+        excused=result.outcome not in FAILURES and not passed,
+        innocent=victim or is_machines_fault([*errors, *_last_words(first)]),
+        suspect=first.suspect,
+    )
+
+
+def _last_words(attempt: Attempt) -> Iterator[str]:
+    """A process that dies says why in its output."""
+    if attempt.outcome is Outcome.CRASHED:
+        yield from (attempt.detail, attempt.output)
+
+
+def _victims(results: Iterable[Result]) -> set[tuple[str, str]]:
+    """The process and error of each group of tests that an earlier test made fail."""
+    recovered = Counter(
+        _likeness(result.attempts[0])
+        for result in results
+        if result.outcome is Outcome.FLAKY
+        and len(result.attempts) > 1
+        and result.attempts[0].position
+    )
+    return {likeness for likeness, tests in recovered.items() if tests >= VICTIMS_AT_LEAST}
+
+
+def _likeness(attempt: Attempt) -> tuple[str, str]:
+    return attempt.worker, pattern_of(errors_in(attempt)[0])

@@ -1,0 +1,60 @@
+"""Choosing the names and conditions with which a new rule covers its failures and nothing else."""
+
+import itertools
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from gfxgate import ids, versions
+from gfxgate.records import Rule
+from gfxgate.rules.conditions import VERSIONED, Setup, ranges
+from gfxgate.rules.load import is_name
+from gfxgate.rules.match import Matcher
+
+# Tried in this order, so that of two conditions that explain equally, the likelier one wins.
+_EXPLANATIONS = ("os", "torch", "python", "suite", "variant", "targets", "rocm")
+
+
+def with_names(rule: Rule, tests: Sequence[str], others: Iterable[str]) -> Rule:
+    """The rule for these tests of its file. It is `exact` if it would match any of the others."""
+    names = tuple(dict.fromkeys(map(ids.name_of, tests)))
+    if names == ("",):
+        return replace(rule, tests=("*",))
+    rule = replace(rule, tests=names)
+    matched = {test for test, _ in Matcher([rule]).match(rule.file, others)}
+    plain = all(is_name(name) and "*" not in rule.file + name for name in names)
+    return replace(rule, exact=not plain or not matched.issubset(tests))
+
+
+def with_conditions(
+    rule: Rule, failing: Collection[Setup], spared: Collection[Setup]
+) -> list[Rule]:
+    """The families that fail, and the fewest other conditions that leave out all that is spared.
+
+    If no single rule fits, each set-up gets its own. One that nothing tells apart gets none.
+    """
+    for size in range(len(_EXPLANATIONS) + 1):
+        for names in itertools.combinations(_EXPLANATIONS, size):
+            narrowed = covering(rule, failing, names)
+            if not any(setup.admits(narrowed) for setup in spared):
+                return [narrowed]
+    if len(failing) == 1:
+        return []
+    each = (with_conditions(rule, [setup], spared) for setup in failing)
+    return list(dict.fromkeys(itertools.chain.from_iterable(each)))
+
+
+def covering(rule: Rule, setups: Collection[Setup], names: Sequence[str]) -> Rule:
+    """The rule with the family, and each of these conditions, set to the set-ups' values."""
+    conditions = {}
+    for name in ("family", *names):
+        values = {getattr(setup, name) for setup in setups}
+        if not all(values):
+            continue
+        if name == "targets":
+            conditions["family"] = tuple(sorted(set(itertools.chain.from_iterable(values))))
+        elif name in VERSIONED:
+            conditions[name] = ranges(set(map(versions.series, values)))
+        else:
+            conditions[name] = tuple(sorted(values))
+    return replace(rule, **conditions)
