@@ -1,7 +1,7 @@
 """What a series of runs says about each test. `suggest` and `audit` draw their conclusions here."""
 
 import dataclasses
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -10,15 +10,12 @@ from typing import NamedTuple
 
 from gfxgate import ids, signs
 from gfxgate.records import Cell, Rule, Run, Verdict
-from gfxgate.results.causes import pattern_of
 from gfxgate.results.excuses import errors_in
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
 from gfxgate.results.verdict import BLOCKING
+from gfxgate.results.victims import victims_in
 from gfxgate.rules.conditions import Setup
 from gfxgate.rules.match import Hit, Matcher
-
-VICTIMS_AT_LEAST = 3
-"""This many like failures in one process, each passing in a new one, are victims of test order."""
 
 
 class State(Enum):
@@ -108,10 +105,10 @@ class Evidence:
         hidden = {one.id for one in results if one.is_file and not one.attempts}
         source = Source(run, frozenset(one.file for one in run.collections) - hidden)
         self.sources[run.cell].append(source)
-        victims = _victims(results)
+        victims = victims_in(results)
         observe = cache(lambda variant, state: observation(source, variant, state))
         for result in results:
-            if failure := _failure_of(result, victims):
+            if failure := _failure_of(result, victim=result.key in victims):
                 seen = observe(result.variant, State.FAILED)._replace(failure=failure)
             else:
                 seen = observe(result.variant, _state_of(result))
@@ -165,16 +162,13 @@ def _state_of(result: Result) -> State:
     return State.PASSED if passed else State.SKIPPED
 
 
-def _failure_of(result: Result, victims: set[tuple[str, str]]) -> Failure | None:
+def _failure_of(result: Result, *, victim: bool) -> Failure | None:
     bad = [one for one in result.attempts if one.outcome in FAILURES or one.suspect]
     if not bad:
         return None
     first = next((one for one in bad if one.suspect), bad[0])
     errors = errors_in(first)
     passed = any(attempt.outcome is Outcome.PASSED for attempt in result.attempts)
-    # A test that fails again in a process of its own is no victim.
-    untried = len(result.attempts) == 1
-    victim = (passed and first.poisoned) or ((passed or untried) and _likeness(first) in victims)
     return Failure(
         first.outcome,
         errors,
@@ -189,19 +183,3 @@ def _last_words(attempt: Attempt) -> Iterator[str]:
     """A process that dies says why in its output."""
     if attempt.outcome is Outcome.CRASHED:
         yield from (attempt.detail, attempt.output)
-
-
-def _victims(results: Iterable[Result]) -> set[tuple[str, str]]:
-    """The process and error of each group of tests that an earlier test made fail."""
-    recovered = Counter(
-        _likeness(result.attempts[0])
-        for result in results
-        if result.outcome is Outcome.FLAKY
-        and len(result.attempts) > 1
-        and result.attempts[0].position
-    )
-    return {likeness for likeness, tests in recovered.items() if tests >= VICTIMS_AT_LEAST}
-
-
-def _likeness(attempt: Attempt) -> tuple[str, str]:
-    return attempt.worker, pattern_of(errors_in(attempt)[0])
