@@ -1,0 +1,100 @@
+"""Which tests come and go, and how often."""
+
+import functools
+from collections.abc import Iterator
+
+from gfxgate.history.reading import EVERYTHING, Filters, History, Timeline
+from gfxgate.history.runners import only_on
+from gfxgate.history.vectors import FAILING, PASSING, Code, table
+from gfxgate.records import Cell, Record
+
+PASS, FAIL, RETRY = b"p", b"f", b"r"
+"""A run of a test passed, failed, or failed and then passed on a retry."""
+BROKEN_AFTER = 3
+"""This many failures in a row are a break rather than chance."""
+
+
+def _letter(code: int) -> int:
+    return ord(PASS if code in PASSING else FAIL if code in FAILING else RETRY if code == Code.FLAKY else b" ")
+
+
+_LETTERS = table(_letter)
+
+
+class FlakyInCell(Record, frozen=True):
+    cell: Cell
+    rate: float
+    failures: int
+    runs: int
+    last_failed: str
+
+
+class FlakyTest(Record, frozen=True):
+    """Its numbers are of the cells in which it is flaky."""
+
+    id: str
+    variant: str
+    rate: float
+    failures: int
+    """The runs in which its first attempt failed."""
+    runs: int
+    """The runs in which it was executed."""
+    cells: list[FlakyInCell]
+
+
+def flaky_tests(history: History, filters: Filters = EVERYTHING) -> list[FlakyTest]:
+    """The highest rate first."""
+    by_slot: dict[tuple[str, int], list[FlakyInCell]] = {}
+    for timeline in history.timelines(filters):
+        for slot, found in _flaky_in(timeline):
+            by_slot.setdefault((timeline.cell.suite, slot), []).append(found)
+    by_key: dict[tuple[str, str], list[FlakyInCell]] = {}
+    for (suite, slot), cells in by_slot.items():
+        by_key.setdefault(history.key(suite, slot), []).extend(cells)
+    tests = []
+    for key, cells in by_key.items():
+        failures, runs = sum(one.failures for one in cells), sum(one.runs for one in cells)
+        cells.sort(key=lambda one: one.cell.name)
+        tests.append(FlakyTest(*key, round(failures / runs, 4), failures, runs, cells))
+    return sorted(tests, key=lambda test: (-test.rate, -test.runs, test.id, test.variant))
+
+
+def _flaky_in(timeline: Timeline) -> Iterator[tuple[int, FlakyInCell]]:
+    runs, column = timeline.runs, timeline.outcomes.column
+    repeated = {i for i, run in enumerate(runs) if any(run.same_build(o) for o in runs if o is not run)}
+    for slot in timeline.failed_slots:
+        letters = column(slot).translate(_LETTERS)
+        ran = letters.replace(b" ", b"")
+        if not _comes_and_goes(ran):
+            if ran.count(FAIL) != 1 or not ran.endswith(PASS):
+                continue
+            failed = letters.index(FAIL)
+            if failed not in repeated or not _passed_on_that_build(timeline, letters, failed):
+                continue
+        if RETRY not in ran and only_on(timeline, slot):
+            continue
+        failures, last = len(ran) - ran.count(PASS), len(letters.rstrip(b" " + PASS)) - 1
+        rate = round(failures / len(ran), 4)
+        yield slot, FlakyInCell(timeline.cell, rate, failures, len(ran), runs[last].started)
+
+
+@functools.lru_cache(1 << 16)
+def _comes_and_goes(ran: bytes) -> bool:
+    *closed, trailing = map(len, ran.replace(RETRY, PASS).split(PASS))
+    closed = [length for length in closed if length]
+    if trailing >= BROKEN_AFTER and trailing > max(closed, default=0):
+        return False
+    if RETRY in ran:
+        return True
+    # Two long series of failures are two regressions. Failures from the first run on, or up to
+    # the last, may be parts of longer series.
+    between = [len(series) for series in ran.strip(FAIL).split(PASS) if series]
+    series = len(closed) + bool(trailing)
+    return series >= 3 or (series == 2 and any(length < BROKEN_AFTER for length in between))
+
+
+def _passed_on_that_build(timeline: Timeline, letters: bytes, failed: int) -> bool:
+    return any(
+        letter == ord(PASS) and run.same_build(timeline.runs[failed])
+        for run, letter in zip(timeline.runs, letters, strict=True)
+    )
