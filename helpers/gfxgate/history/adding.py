@@ -125,7 +125,9 @@ class _Writer:
         used = [one for one in attempts if Path(one.digest) in {f.path for f in merged.folders}]
         runners = tuple(dict.fromkeys(name for one in used for name in one.runners))
         store.put(self._database, key, "runners", self._runner_of_each_test(used, runners))
-        return replace(Summary.of(merged.run, key), runners=runners, num_shards=attempts[0].num_shards)
+        return replace(
+            Summary.of(merged.run, key), runners=runners, num_shards=attempts[0].num_shards
+        )
 
     def _runner_of_each_test(self, attempts: Sequence[Summary], runners: Sequence[str]) -> bytes:
         """A vector of positions in `runners`, from 1. A shard that moved between two has 0."""
@@ -135,7 +137,7 @@ class _Writer:
             number = runners.index(attempt.runners[0]) + 1 if len(attempt.runners) == 1 else 0
             combined &= ~vectors.marked(outcomes, 255)
             combined |= vectors.marked(outcomes, number if number < 256 else 0)
-        return combined.to_bytes((combined.bit_length() + 7) // 8, "little")
+        return vectors.as_vector(combined)
 
     def _save(self, key: str, run: Run, results: Sequence[Result]) -> None:
         whole = run.options.num_shards == 1

@@ -1,7 +1,6 @@
 """What `report`, `gate`, `matrix` and `run` ask of the file."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from gfxgate import ids
@@ -11,12 +10,10 @@ from gfxgate.history.counts import ExpectedCounts
 from gfxgate.history.reading import History, Timeline, opened
 from gfxgate.history.slots import Slots
 from gfxgate.history.summaries import in_utc
-from gfxgate.history.vectors import EXECUTED, RED, SECONDS, Code
-from gfxgate.records import Cell, Key, Run, Verdict
+from gfxgate.history.vectors import EXECUTED, RED, SECONDS
+from gfxgate.records import Cell, Key, Run
 from gfxgate.results.baseline import CellBaseline, Since
 from gfxgate.results.durations import Durations
-from gfxgate.results.outcomes import Outcome
-from gfxgate.results.verdict import executed
 
 RUNS_FOR_DURATIONS = 5
 
@@ -39,10 +36,14 @@ class HistoryBaseline:
         with opened(self._path) as history:
             runs = history.runs(run.cell)
             earlier = [one for one in runs if one.started < started and started not in one.starts]
-            expected = ExpectedCounts(history, run.cell, earlier).at(started, run.selection.narrowed)
+            expected = ExpectedCounts(history, run.cell, earlier).at(
+                started, run.selection.narrowed
+            )
             timeline = Timeline(history.database, earlier)
             failing = {
-                history.key(run.cell.suite, slot): Since(earlier[first].started, earlier[first].version)
+                history.key(run.cell.suite, slot): Since(
+                    earlier[first].started, earlier[first].version
+                )
                 for slot in timeline.failed_slots
                 if (first := failing_since(timeline.outcomes.column(slot))) is not None
             }
@@ -90,7 +91,14 @@ def has_full_verdict(history: History, cell: Cell, version: str) -> bool:
 def durations(history: History, cell: Cell) -> Durations:
     """Each test's latest time in the cell, or else in the most similar cell of its suite."""
     others = [one for one in history.cells() if one.suite == cell.suite]
-    others.sort(key=lambda one: (one.family != cell.family, one.os != cell.os, one.channel != cell.channel, one != cell))
+    others.sort(
+        key=lambda one: (
+            one.family != cell.family,
+            one.os != cell.os,
+            one.channel != cell.channel,
+            one != cell,
+        )
+    )
     for other in others:
         runs = [run for run in history.runs(other) if run.executed]
         whole = [run for run in runs if not run.narrowed]

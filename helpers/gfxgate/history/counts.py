@@ -26,8 +26,14 @@ class ExpectedCounts:
         """For a run that started at that time."""
         resets = [one for one in self._resets if one[0] <= started and one[1] <= narrowed]
         since, _, least = resets[-1] if resets else ("", False, 0)
-        later = [tests for at, part, tests in self._runs if since < at < started and part <= narrowed]
+        later = [
+            tests for at, part, tests in self._runs if since < at < started and part <= narrowed
+        ]
         return max([least, *later])
+
+    def after(self, started: str, narrowed: bool) -> int:
+        """For a run that starts just after that time."""
+        return self.at(f"{started} ", narrowed)
 
     def fell(self, run: Summary, max_drop: float = MAX_DROP) -> bool:
         """Whether a run of the whole suite reached its end with too few tests."""

@@ -15,7 +15,15 @@ BROKEN_AFTER = 3
 
 
 def _letter(code: int) -> int:
-    return ord(PASS if code in PASSING else FAIL if code in FAILING else RETRY if code == Code.FLAKY else b" ")
+    return ord(
+        PASS
+        if code in PASSING
+        else FAIL
+        if code in FAILING
+        else RETRY
+        if code == Code.FLAKY
+        else b" "
+    )
 
 
 _LETTERS = table(_letter)
@@ -61,7 +69,9 @@ def flaky_tests(history: History, filters: Filters = EVERYTHING) -> list[FlakyTe
 
 def _flaky_in(timeline: Timeline) -> Iterator[tuple[int, FlakyInCell]]:
     runs, column = timeline.runs, timeline.outcomes.column
-    repeated = {i for i, run in enumerate(runs) if any(run.same_build(o) for o in runs if o is not run)}
+    repeated = {
+        i for i, run in enumerate(runs) if any(run.same_build(o) for o in runs if o is not run)
+    }
     for slot in timeline.failed_slots:
         letters = column(slot).translate(_LETTERS)
         ran = letters.replace(b" ", b"")

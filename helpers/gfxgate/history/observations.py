@@ -65,7 +65,9 @@ class Series:
         ]
 
 
-def series_of(history: History, tests: Iterable[str], filters: Filters = EVERYTHING) -> Iterator[Series]:
+def series_of(
+    history: History, tests: Iterable[str], filters: Filters = EVERYTHING
+) -> Iterator[Series]:
     """Each variant of these tests, in each cell that has a result for it. Use it in the block."""
     tests = sorted(set(tests))
     slots: dict[str, list[tuple[Key, int, int]]] = {}
@@ -82,7 +84,7 @@ def series_of(history: History, tests: Iterable[str], filters: Filters = EVERYTH
                 yield Series(timeline.cell, key, timeline, slot, file_slot)
 
 
-def tests_that_failed(history: History, filters: Filters = EVERYTHING) -> set[Key]:
+def failed_tests(history: History, filters: Filters = EVERYTHING) -> set[Key]:
     """Those that failed an attempt in any run, whether or not a rule excused them."""
     slots = {
         (timeline.cell.suite, slot)

@@ -1,5 +1,6 @@
 """Reading the file: its cells, their runs, and the results of one test across runs."""
 
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from gfxgate import ids
 from gfxgate.history import store, vectors
 from gfxgate.history.store import Database
 from gfxgate.history.summaries import Summary
@@ -79,6 +81,28 @@ class History:
         query = "SELECT id, variant FROM tests WHERE suite = ? AND slot = ?"
         test, variant = self.database.execute(query, (suite, slot)).fetchone()
         return test, variant
+
+    def slots_by_name(self, suite: str) -> list[tuple[str, int]]:
+        query = "SELECT id, slot FROM tests WHERE +suite = ? ORDER BY id, variant"
+        return self.database.execute(query, (suite,)).fetchall()
+
+    def slots_in_file(self, suite: str, file: Key) -> list[int]:
+        name, variant = file
+        query = "SELECT id, slot FROM tests WHERE id > ? AND id < ? AND (variant, +suite) = (?, ?)"
+        rows = self.database.execute(query, (name, name + chr(sys.maxunicode), variant, suite))
+        return [slot for test, slot in rows if ids.file_of(test) == name]
+
+    def has(self, test: str) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM tests WHERE id = ?", (test,)).fetchone())
+
+    def ids_containing(self, text: str) -> list[str]:
+        query = "SELECT DISTINCT id FROM tests WHERE instr(id, ?) ORDER BY id"
+        return [test for (test,) in self.database.execute(query, (text,))]
+
+    def builds(self, channel: str) -> set[str]:
+        """The versions of all the channel's wheels that any cell has tested."""
+        cells = self.cells(Filters(channels=[channel]))
+        return {run.version for cell in cells for run in self.runs(cell)}
 
     def all_keys(self) -> set[Key]:
         return set(self.database.execute("SELECT id, variant FROM tests"))

@@ -81,9 +81,11 @@ def _count_attempts(attempts: list[Summary], found: defaultdict[str, Runner]) ->
             found[name].last_run = max(found[name].last_run, attempt.started)
         runner = found[names[-1]]
         where = attempt.cell, attempt.started
-        if attempt.verdict is Verdict.BLOCKED or attempt.stop is StopKind.MACHINE:
-            if is_new("blocked", which, names[-1]):
-                runner.blocked.append(Incident(*where, attempt.reason, attempt.job_url, attempt.stop))
+        blocked = attempt.verdict is Verdict.BLOCKED or attempt.stop is StopKind.MACHINE
+        if blocked and is_new("blocked", which, names[-1]):
+                runner.blocked.append(
+                    Incident(*where, attempt.reason, attempt.job_url, attempt.stop)
+                )
         for number, fault in enumerate(attempt.faults):
             if is_new("fault", which, number):
                 runner.faults.append(Incident(*where, fault, attempt.job_url))
@@ -98,7 +100,8 @@ def only_on(timeline: Timeline, slot: int) -> str:
     name = timeline.runner(first, slot)
     if not name or timeline.runner(last, slot) != name:
         return ""
-    passes_here, passes_elsewhere = [], []
+    passes_here: list[int] = []
+    passes_elsewhere: list[int] = []
     for index, result in enumerate(results.decode()):
         runner = timeline.runner(index, slot)
         if result == "f" and runner != name:
@@ -115,6 +118,9 @@ def only_on(timeline: Timeline, slot: int) -> str:
 
 def _local_failure(history: History, timeline: Timeline, slot: int, name: str) -> LocalFailure:
     results = timeline.outcomes.column(slot).translate(_RESULTS).decode()
-    passes = sum(result == "p" and timeline.runner(index, slot) != name for index, result in enumerate(results))
+    passes = sum(
+        result == "p" and timeline.runner(index, slot) != name
+        for index, result in enumerate(results)
+    )
     key = history.key(timeline.cell.suite, slot)
     return LocalFailure(*key, timeline.cell, results.count("f"), passes)

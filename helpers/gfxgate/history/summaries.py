@@ -51,7 +51,7 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=True):
         gpus = [*run.gpus, *(gpu for host in run.hosts for gpu in host.gpus)]
         models = {gpu.name for gpu in gpus} | {host.cpu for host in run.hosts if host.cpu}
         workers = [f"{run.options.workers} workers"] if run.options.workers > 1 else []
-        source = (run.source and run.source.commit, run.plan and run.plan.tree_digest)
+        source = run.source.commit if run.source else "", run.plan.tree_digest if run.plan else ""
         return cls(
             digest=key,
             cell=run.cell,
@@ -61,7 +61,7 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=True):
             verdict=run.verdict,
             reason=run.reason,
             counts={outcome: number for outcome, number in run.counts.items() if number},
-            stop=run.stop and run.stop.kind,
+            stop=run.stop.kind if run.stop else None,
             complete=not (run.stop or run.gaps or run.counts.get(Outcome.NOT_RUN)),
             wheel=run.wheel,
             selection=digest(run.selection.filters) if run.selection.narrowed else "",

@@ -74,6 +74,10 @@ def marked(vector: bytes, mark: int) -> int:
     return int.from_bytes(vector.translate(bytes([0, *[mark] * 255])), "little")
 
 
+def as_vector(number: int) -> bytes:
+    return number.to_bytes((number.bit_length() + 7) // 8, "little")
+
+
 def positions(mask: bytes) -> Iterator[int]:
     """Where the bytes are not zero."""
     return (found.start() for found in re.finditer(b"[^\0]", mask))
