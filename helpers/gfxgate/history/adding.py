@@ -19,6 +19,7 @@ from gfxgate.results import merge
 from gfxgate.results.attempts import Attempts, Shard
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import Result
+from gfxgate.text import printable
 
 
 @dataclass
@@ -82,7 +83,7 @@ class _Writer:
         if run.options.num_shards == 1:  # Merging checks an unsharded run too.
             run = merge.of_attempts([(_Loaded(folder.path, run, results), run)]).run
         self._save(key, run, results)
-        link = report_url or (folder.path.absolute() / "report.html").as_uri()
+        link = report_url or printable(str(folder.path.absolute() / "report.html"))
         summary = msgspec.json.encode(Summary.of(run, key)).decode()
         row = key, store.cell_id(self._database, run.cell), summary, link
         self._database.execute("INSERT INTO attempts VALUES (?, ?, ?, ?)", row)

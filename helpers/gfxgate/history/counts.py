@@ -12,9 +12,8 @@ from gfxgate.history.reading import History
 from gfxgate.history.store import Database
 from gfxgate.history.summaries import Summary, in_utc
 from gfxgate.records import Cell, Run, Verdict
+from gfxgate.results.review import MOST_DROP
 from gfxgate.results.verdict import executed
-
-MAX_DROP = 0.05
 
 
 class ExpectedCounts:
@@ -35,12 +34,12 @@ class ExpectedCounts:
         """For a run that starts just after that time."""
         return self.at(f"{started} ", narrowed)
 
-    def fell(self, run: Summary, max_drop: float = MAX_DROP) -> bool:
+    def fell(self, run: Summary, max_drop: float = MOST_DROP) -> bool:
         """Whether a run of the whole suite reached its end with too few tests."""
         expected = self.at(run.started, False) if run.complete and not run.narrowed else 0
         return run.executed < expected * (1 - max_drop)
 
-    def ran_in_full(self, run: Summary, max_drop: float = MAX_DROP) -> bool:
+    def ran_in_full(self, run: Summary, max_drop: float = MOST_DROP) -> bool:
         decided = run.verdict in (Verdict.PASSED, Verdict.FAILED)
         return decided and run.complete and not run.narrowed and not self.fell(run, max_drop)
 

@@ -6,15 +6,16 @@ from collections.abc import Mapping, Sequence
 
 from gfxgate import versions
 from gfxgate.catalog import Catalog
-from gfxgate.history.counts import MAX_DROP, ExpectedCounts
+from gfxgate.history.counts import ExpectedCounts
+from gfxgate.history.install import install_command
 from gfxgate.history.reading import EVERYTHING, Filters, History
 from gfxgate.history.summaries import Summary
-from gfxgate.records import Cell, Record, Run, Verdict
-from gfxgate.text import shell_command
+from gfxgate.records import Record, Run, Verdict
+from gfxgate.results.review import MOST_DROP, wheel_of
 
 RECENT_BUILDS = 5
 """A suite that ran on most of this many builds is expected of the next."""
-_COMPANIONS = ("torchvision", "torchaudio")
+_NO_INDEX = "it was tested in an existing venv, so its index is not known: add --index-url"
 
 
 class GoodWheel(Record, frozen=True):
@@ -30,15 +31,23 @@ class GoodWheel(Record, frozen=True):
     tested: str = ""
     suites: tuple[str, ...] = ()
     install: str = ""
+    note: str = ""
+    """What `install` cannot know."""
     newer: int = 0
     """How many newer builds were tested and are not good."""
 
+    @property
+    def name(self) -> str:
+        return " ".join(
+            filter(None, (self.channel, self.family, self.os, self.python and f"py{self.python}"))
+        )
+
 
 def good_wheels(
-    history: History, catalog: Catalog, filters: Filters = EVERYTHING, max_drop: float = MAX_DROP
+    history: History, catalog: Catalog, filters: Filters = EVERYTHING, max_drop: float = MOST_DROP
 ) -> list[GoodWheel]:
     found = []
-    for wheel, cells in itertools.groupby(history.cells(filters), key=_wheel_of):
+    for wheel, cells in itertools.groupby(history.cells(filters), key=wheel_of):
         builds: dict[str, dict[str, Summary | None]] = {}
         has_runs = False
         for cell in cells:
@@ -61,11 +70,9 @@ def good_wheels(
     return found
 
 
-def _wheel_of(cell: Cell) -> tuple[str, str, str, str]:
-    return cell.channel, cell.family, cell.os, cell.python
-
-
-def _newest_that_passed(builds: Mapping[str, Mapping[str, Summary | None]]) -> tuple[list[Summary], int]:
+def _newest_that_passed(
+    builds: Mapping[str, Mapping[str, Summary | None]],
+) -> tuple[list[Summary], int]:
     """The run of each suite of that build, and the number of builds after it."""
     newest_first = list(reversed(list(builds)))
     if all(map(versions.is_version, builds)):
@@ -80,7 +87,13 @@ def _newest_that_passed(builds: Mapping[str, Mapping[str, Summary | None]]) -> t
     return [], len(builds)
 
 
-def _good(wheel: tuple[str, str, str, str], records: Sequence[Run], passed: Sequence[Summary], newer: int, catalog: Catalog) -> GoodWheel:
+def _good(
+    wheel: tuple[str, str, str, str],
+    records: Sequence[Run],
+    passed: Sequence[Summary],
+    newer: int,
+    catalog: Catalog,
+) -> GoodWheel:
     if not passed or not (build := passed[0].wheel):
         return GoodWheel(*wheel, newer=newer)
     return GoodWheel(
@@ -91,32 +104,7 @@ def _good(wheel: tuple[str, str, str, str], records: Sequence[Run], passed: Sequ
         build.index,
         tested=max(run.started for run in passed),
         suites=tuple(run.cell.suite for run in passed),
-        install=_install_command(records, build.index, catalog),
+        install=install_command(records, build.index, catalog),
+        note=_NO_INDEX if records[0].options.venv else "",
         newer=newer,
     )
-
-
-def _install_command(records: Sequence[Run], index: str, catalog: Catalog) -> str:
-    """torch, and the companions that were tested with it, from their own index alone."""
-    run = records[0]
-    packages = {name: version for one in records for name, version in one.packages.items()}
-    targets = _device_targets(run, packages, index, catalog)
-    extras = f"[{','.join(f'device-{target}' for target in targets)}]" if targets else ""
-    pins = {f"torch{extras}": run.version} | {
-        name + (extras if name == "torchvision" else ""): packages[name]
-        for name in _COMPANIONS
-        if name in packages and not run.options.venv
-    }
-    wanted = run.options.wheel or [f"{name}=={version}" for name, version in pins.items()]
-    source = ["--index-url", index] if index else []
-    return shell_command(["pip", "install", *source, *wanted], run.cell.os)
-
-
-def _device_targets(run: Run, packages: Mapping[str, str], index: str, catalog: Catalog) -> list[str]:
-    """The targets whose device wheels were installed. A per-family wheel has none."""
-    family = catalog.find_family(run.options.family or run.cell.family)
-    targets = family.targets if family else ()
-    if installed := [t for t in targets if any(name.endswith(f"-device-{t}") for name in packages)]:
-        return installed
-    multi_arch = {one.url.rstrip("/") for one in catalog.indexes.values() if one.device_extras}
-    return list(targets) if index.rstrip("/") in multi_arch else []

@@ -68,6 +68,10 @@ class History:
             if runs := self.runs(cell, filters.since):
                 yield Timeline(self.database, runs)
 
+    def links(self, cell: Cell) -> dict[str, str]:
+        """For each attempt, the address of its report, or else the path that this had."""
+        return dict(self.rows_of(cell, "attempts", "digest, link"))
+
     def record(self, run: Summary) -> Run:
         """Its run.json, without the rules and the plan."""
         return msgspec.json.decode(store.get(self.database, run.digest, "record"), type=Run)

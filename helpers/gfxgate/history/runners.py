@@ -83,9 +83,7 @@ def _count_attempts(attempts: list[Summary], found: defaultdict[str, Runner]) ->
         where = attempt.cell, attempt.started
         blocked = attempt.verdict is Verdict.BLOCKED or attempt.stop is StopKind.MACHINE
         if blocked and is_new("blocked", which, names[-1]):
-                runner.blocked.append(
-                    Incident(*where, attempt.reason, attempt.job_url, attempt.stop)
-                )
+            runner.blocked.append(Incident(*where, attempt.reason, attempt.job_url, attempt.stop))
         for number, fault in enumerate(attempt.faults):
             if is_new("fault", which, number):
                 runner.faults.append(Incident(*where, fault, attempt.job_url))

@@ -53,15 +53,27 @@ def slowdowns(history: History, filters: Filters = EVERYTHING) -> Slowdowns:
                 by_hardware.setdefault(run.hardware, []).append(run)
         for runs in by_hardware.values():
             if len(runs) >= RUNS_BEFORE + RUNS_AFTER:
-                found += _slowdowns_in(history, Timeline(history.database, runs), samples(cell.suite))
-    found.sort(key=lambda one: (one.seconds_before - one.seconds_after, one.id, one.variant, one.cell.name, one.hardware))
+                found += _slowdowns_in(
+                    history, Timeline(history.database, runs), samples(cell.suite)
+                )
+    found.sort(
+        key=lambda one: (
+            one.seconds_before - one.seconds_after,
+            one.id,
+            one.variant,
+            one.cell.name,
+            one.hardware,
+        )
+    )
     return Slowdowns(
         [one for one in found if ids.is_file(one.id)],
         [one for one in found if not ids.is_file(one.id)],
     )
 
 
-def _slowdowns_in(history: History, timeline: Timeline, samples: Sequence[list[int]]) -> Iterator[Slowdown]:
+def _slowdowns_in(
+    history: History, timeline: Timeline, samples: Sequence[list[int]]
+) -> Iterator[Slowdown]:
     runs, suite, width = timeline.runs, timeline.cell.suite, timeline.times.width
     collected = 0
     for index in range(len(runs) - RUNS_AFTER, len(runs)):
@@ -87,13 +99,19 @@ def _slowdowns_in(history: History, timeline: Timeline, samples: Sequence[list[i
         if thresholds[is_file[slot]].met_by(before, after):
             builds = runs[indexes[split - 1]].version, runs[first].version
             where = timeline.cell, runs[first].hardware
-            yield Slowdown(*key, *where, before, after, *builds, runs[first].started, split, len(times) - split)
+            yield Slowdown(
+                *key, *where, before, after, *builds, runs[first].started, split, len(times) - split
+            )
 
 
 def _samples(history: History, suite: str) -> tuple[list[int], list[int]]:
     """Slots of tests, and of files, picked by name, since slots depend on the order of adding."""
     named = history.slots_by_name(suite)
-    tests = [slot for test, slot in named[:: len(named) // (20 * NOISE_SAMPLE) + 1] if not ids.is_file(test)]
+    tests = [
+        slot
+        for test, slot in named[:: len(named) // (20 * NOISE_SAMPLE) + 1]
+        if not ids.is_file(test)
+    ]
     files = [slot for test, slot in named if ids.is_file(test)]
     for slots in (tests, files):
         random.Random(0).shuffle(slots)
@@ -102,11 +120,7 @@ def _samples(history: History, suite: str) -> tuple[list[int], list[int]]:
 
 def _noise(timeline: Timeline, slots: list[int]) -> float:
     column, floor = timeline.times.column, vectors.step_of(0.1)
-    series = (
-        times
-        for slot in slots
-        if max(times := column(slot)) >= floor
-    )
+    series = (times for slot in slots if max(times := column(slot)) >= floor)
     return steps.noise_of(itertools.islice(series, NOISE_SAMPLE))
 
 
@@ -121,7 +135,9 @@ def _medians(times: bytes, split: int) -> tuple[float, float]:
     return SECONDS[median_low(times[:split])], SECONDS[median_low(times[split:])]
 
 
-def _totals_of_common_tests(history: History, timeline: Timeline, file: Key, first: int) -> tuple[float, float]:
+def _totals_of_common_tests(
+    history: History, timeline: Timeline, file: Key, first: int
+) -> tuple[float, float]:
     """A file's time before and after a run, without the tests that were added, fixed or removed."""
     medians = []
     for slot in history.slots_in_file(timeline.cell.suite, file):

@@ -90,10 +90,6 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=True):
     def executed(self) -> int:
         return executed(self.counts)
 
-    @property
-    def day(self) -> str:
-        return self.started.partition("T")[0]
-
     def same_build(self, other: "Summary") -> bool:
         """Whether both tested the same wheel with the same tests."""
         return (self.wheel, self.tests_commit) == (other.wheel, other.tests_commit)
@@ -111,6 +107,10 @@ def in_utc(time: str) -> str:
         return _written(moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
     except (ValueError, OverflowError):
         return ""
+
+
+def day_of(time: str) -> str:
+    return time.partition("T")[0]
 
 
 def days_ago(days: int) -> str:

@@ -61,7 +61,9 @@ def tests_named(history: History, name: str) -> list[str]:
         advice = nearest(test, history.ids_containing(ids.file_of(test))[:2000])
         raise BadInput(f"the history has no test {name!r}.{advice or ' Check the id.'}")
     if len(matches) > MOST_MATCHES:
-        raise BadInput(f"{name} names {count(len(matches), 'test')} ({some(matches, 3)}). Give one.")
+        raise BadInput(
+            f"{name} names {count(len(matches), 'test')} ({some(matches, 3)}). Give one."
+        )
     return matches
 
 
@@ -70,7 +72,9 @@ def _is_called(test: str, name: str) -> bool:
     return any(own == name or ids.is_under(own, name) for own in (whole, ids.split_class(whole)[1]))
 
 
-def timelines_of(history: History, tests: Sequence[str], filters: Filters = EVERYTHING) -> list[TestInCell]:
+def timelines_of(
+    history: History, tests: Sequence[str], filters: Filters = EVERYTHING
+) -> list[TestInCell]:
     builds: dict[str, set[str]] = {}
     found = [_in_cell(history, series, builds) for series in series_of(history, tests, filters)]
     return sorted(found, key=lambda one: (one.id, one.variant))
@@ -80,7 +84,9 @@ def _in_cell(history: History, series: Series, builds: dict[str, set[str]]) -> T
     seen = series.observations()
     ran = [one for one in seen if one.passed or one.failed or one.code == Code.FLAKY]
     passed, failed, fixed = _latest_break(ran)
-    status = Status.FAILING if failed and not fixed else Status.PASSING if ran else Status.NOT_EXECUTED
+    status = (
+        Status.FAILING if failed and not fixed else Status.PASSING if ran else Status.NOT_EXECUTED
+    )
     if next(one for one in reversed(seen) if one.code or one.gone).gone:
         status = Status.GONE
     changes, bisect = [], ""
@@ -94,10 +100,22 @@ def _in_cell(history: History, series: Series, builds: dict[str, set[str]]) -> T
             bisect = _bisect_command(before.version, after, series)
     entries = [_entry(one) if one else None for one in (passed, failed, fixed)]
     outcomes = list(map(_entry, seen))
-    return TestInCell(*series.key, series.cell, status, outcomes, entries[0], entries[1], entries[2], changes, bisect)
+    return TestInCell(
+        *series.key,
+        series.cell,
+        status,
+        outcomes,
+        entries[0],
+        entries[1],
+        entries[2],
+        changes,
+        bisect,
+    )
 
 
-def _latest_break(ran: Sequence[Observation]) -> tuple[Observation | None, Observation | None, Observation | None]:
+def _latest_break(
+    ran: Sequence[Observation],
+) -> tuple[Observation | None, Observation | None, Observation | None]:
     """The pass before the latest series of failures, its first failure, and the pass after it."""
     passed = failed = fixed = previous = None
     for one in ran:
@@ -118,7 +136,9 @@ def _entry(one: Observation) -> Entry:
     return Entry(one.run.started, one.run.version, outcome, one.seconds, one.runner, message)
 
 
-def _changes(before: Run, after: Run, runner_before: str, runner_after: str) -> Iterator[Difference]:
+def _changes(
+    before: Run, after: Run, runner_before: str, runner_after: str
+) -> Iterator[Difference]:
     yield from differences(replace(before, hosts=()), replace(after, hosts=()))
     if runner_before != runner_after:
         yield Difference("runner", runner_before or "unknown", runner_after or "unknown")
