@@ -25,8 +25,7 @@ class HistoryBaseline:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with opened(path):
-            pass
+        store.check(path)
 
     def cells(self) -> Collection[Cell]:
         return ()  # The file remembers them itself.

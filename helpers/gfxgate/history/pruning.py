@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gfxgate.history import counts, store, vectors
 from gfxgate.history.counts import ExpectedCounts
-from gfxgate.history.reading import History, opened
+from gfxgate.history.reading import History
 from gfxgate.history.slots import Slots
 from gfxgate.records import Cell
 
@@ -19,8 +19,7 @@ class Pruned:
 
 def prune(path: Path, before: str) -> Pruned:
     """Delete the runs whose every attempt started before that time."""
-    with opened(path):  # A missing file is an error, not one to make.
-        pass
+    store.check(path)  # A missing file is an error, not one to make.
     with store.writing(path) as database:
         history = History(database)
         removed = sum(_prune_cell(history, cell, before) for cell in history.cells())

@@ -78,11 +78,15 @@ def writing(path: Path) -> Iterator[Database]:
             for statement in _SCHEMA.split(";"):
                 database.execute(statement)
         _check_version(database, path)
-        (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
-        if finding != "ok":
-            raise _damaged(path, finding.rpartition("\n")[2])
+        _check_pages(database, path)
         yield database
         database.execute("COMMIT")
+
+
+def check(path: Path) -> None:
+    """Raise BadInput unless the file is a sound history that this version can use."""
+    with reading(path) as database:
+        _check_pages(database, path)
 
 
 def compact(path: Path) -> None:
@@ -141,6 +145,12 @@ def _check_version(database: Database, path: Path) -> None:
             f"{path} has schema version {version}, which needs a newer gfxgate, "
             "and was left alone. Upgrade."
         )
+
+
+def _check_pages(database: Database, path: Path) -> None:
+    (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    if finding != "ok":
+        raise _damaged(path, finding.rpartition("\n")[2])
 
 
 def _explained(path: Path, error: Exception) -> GfxgateError:
