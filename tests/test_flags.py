@@ -68,6 +68,15 @@ def test_bad_input_that_is_found_late_keeps_the_results(lab):
     assert ran.outcomes["test_bad"] == "failed"
 
 
+def test_resume_refuses_a_tree_that_was_edited(lab):
+    lab.tests("def test_bad(): assert False", passing("later"))
+    folder = lab.run("--max-failures", "1", "--retries", "0").exits(1).folder
+    before = (folder / "run.json").read_bytes()
+    lab.tests(passing("bad", "later"))
+    lab.gfxgate("run", "--resume", "--out", folder).exits(2, "edited after this run began")
+    assert (folder / "run.json").read_bytes() == before
+
+
 @linux_only
 def test_the_time_limit_ends_a_step_before_the_tests(lab):
     lab.tests(passing("one"))

@@ -13,6 +13,7 @@ import tomli
 import yaml
 from uv import find_uv_bin
 
+from gfxgate.cli import main
 from gfxgate.provision.venv import interpreter_in
 from lab import ROOT, passing
 
@@ -99,19 +100,31 @@ def test_files_of_format_1_still_open_whole(lab):
     lab.gfxgate("compare", stored / "run", "a").exits(2, "needs a newer gfxgate")
 
 
-def test_the_docs_name_every_option_and_only_real_ones(lab):
-    commands = "run doctor wheels prune matrix report gate compare replay bisect".split()
-    commands += [f"skips {name}" for name in ("list", "suggest", "audit", "import", "upstream")]
-    real = {
-        name: set(re.findall(r"--[a-z][\w-]+", lab.gfxgate(*name.split(), "--help").exits(0).out))
-        for name in commands
-    }
+def helps(capsys, *command):
+    """The help of each command, by its name."""
+    with pytest.raises(SystemExit):
+        main([*command, "--help"])
+    text = capsys.readouterr().out
+    below = re.findall(r"(?m)^    ([a-z-]+)", text.partition("\ncommands:")[2])
+    found = {name: own for one in below for name, own in helps(capsys, *command, one).items()}
+    return found or {" ".join(command): text}
+
+
+def flags_in(text):
+    """Whole flags. `--no-cache` and `--[no-]cache` count as `--cache`."""
+    return set(re.findall(r"(?<![\w-])--(?:no-|\[no-\])?([a-z][\w-]*)", text))
+
+
+def test_the_docs_name_every_command_and_flag_and_only_real_ones(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    real = {name: flags_in(text) for name, text in helps(capsys).items()}
     manual = "\n".join(page.read_text("utf-8") for page in PAGES)
-    for flag in set().union(*real.values()) - {"--help"}:
-        assert flag.removeprefix("--").removeprefix("no-") in manual
-    for name in commands:
+    assert {"run", "skips audit"} < real.keys()
+    assert [name for name in real if not re.search(rf"(gfxgate |`){name}\b", manual)] == []
+    assert set().union(*real.values()) - flags_in(manual) - {"help"} == set()
+    for name, flags in real.items():
         for line in re.findall(rf"gfxgate {name} ([^`|&\n]*)", manual):
-            assert set(re.findall(r"(?<!\S)--[a-z][\w-]+", line)) <= real[name], line
+            assert flags_in(line.partition(" -- ")[0]) <= flags, line
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from gfxgate import console, files, versions
 from gfxgate.catalog import Catalog, Family, Suite
-from gfxgate.errors import BadInput, MachineFault
+from gfxgate.errors import BadInput
 from gfxgate.options import Options, flags_of
-from gfxgate.provision import host, wheel
+from gfxgate.provision import detection, host, wheel
 from gfxgate.provision.environment import DryRunEnv, ExistingEnv, ManagedEnv
 from gfxgate.provision.venv import THIS_PYTHON, Venv, interpreter_in, python_version_in
 from gfxgate.provision.wheel import WheelQuery
@@ -65,14 +65,9 @@ class Request:
     def detected_family(self) -> Family:
         if self.family:
             return self.family
-        found = host.inspect()
-        if family := host.detect_family(self.catalog, found.targets):
-            console.step("family", f"{family.name}, detected")
-            return family
-        seen = f"no family has {', '.join(found.targets)}" if found.targets else "no GPU was found"
-        raise MachineFault(
-            f"cannot detect the family: {seen}. {found.problem} Name it with --family."
-        )
+        family = detection.family(self.catalog, self.options.device_timeout)
+        console.step("family", f"{family.name}, detected")
+        return family
 
     def wanted(self, family: Family) -> WheelQuery:
         options = self.options

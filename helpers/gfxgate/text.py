@@ -10,6 +10,7 @@ _USER_INFO = re.compile(r"(?<=://)[^\s\"<>]*@")
 _SECRET_PARAMETER = re.compile(r"(?i)([?&][\w-]*(?:token|key|sig|secret|pass|cred)[\w-]*=)[^\s&]+")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\ufffe\uffff]")
+_BARE_WORD = re.compile(r"[A-Za-z][\w./:+-]*|--?[a-z][a-z-]*", re.ASCII)
 REDACTED = "***"
 
 
@@ -102,14 +103,13 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
-def shell_command(words: Iterable[str], os: str) -> str:
-    """Quote `words` for a POSIX shell, or for PowerShell when `os` is Windows."""
+def quoted(word: str, os: str) -> str:
+    """A string literal for a POSIX shell, or for PowerShell when `os` is Windows."""
     if os != "windows":
-        return shlex.join(words)
+        return shlex.quote(word)
     # PowerShell also ends a string at the typographic single quotes.
-    return " ".join(
-        word
-        if re.fullmatch(r"[A-Za-z][\w./:+-]*|--?[a-z][a-z-]*", word, re.ASCII)
-        else "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
-        for word in words
-    )
+    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
+
+
+def shell_command(words: Iterable[str], os: str) -> str:
+    return " ".join(word if _BARE_WORD.fullmatch(word) else quoted(word, os) for word in words)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import gfxgate
 from gfxgate import console
-from gfxgate.cli import ci, compare, history, investigate, issue, machine, run, skips
+from gfxgate.cli import ci, compare, debug, history, investigate, issue, machine, run, skips
 from gfxgate.cli.parsing import Parser
 from gfxgate.errors import BadInput, GfxgateError, os_fault
 from gfxgate.interrupts import Interrupts, TimeLimit
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="gfxgate", description=gfxgate.__doc__)
     parser.add_argument("--version", action="version", version=gfxgate.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (run, investigate, issue, compare, history, skips, ci, machine):
+    for module in (run, debug, investigate, issue, compare, history, skips, ci, machine):
         module.add_commands(commands)
 
     def dispatch() -> int:

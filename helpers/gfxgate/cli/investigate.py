@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from gfxgate import catalog, console, values, versions
 from gfxgate.cli import run, run_flags, run_options, targets
-from gfxgate.cli.parsing import Commands, Parser, command
+from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.run_flags import Accepts
 from gfxgate.cli.targets import Targets
 from gfxgate.errors import BadInput
-from gfxgate.investigate import bisect, order, replay
+from gfxgate.investigate import bisect, order, recorded, replay
 from gfxgate.investigate.trials import Sequences
 from gfxgate.options import Role
 from gfxgate.records import Verdict
@@ -58,7 +58,7 @@ _BISECT = Accepts(
 def add_commands(commands: Commands) -> None:
     for name, action, accepts in (("replay", replay_run, _REPLAY), ("order", find_order, _ORDER)):
         parser = command(commands, name, action)
-        add_trust(parser)
+        targets.add_trust(parser)
         run_flags.add_to(parser, accepts)
 
     parser = command(commands, "bisect", find_build)
@@ -74,17 +74,9 @@ def add_commands(commands: Commands) -> None:
     run_flags.add_to(parser, _BISECT)
 
 
-def add_trust(parser: Parser) -> None:
-    parser.add_argument(
-        "--trust",
-        action="store_true",
-        help="use the index, repository and folders that the run names",
-    )
-
-
 def _request_like(merged: Merged, arguments: argparse.Namespace) -> Request:
     flags = run_options.with_shards_checked(run_flags.given_in(arguments))
-    return replay.request_like(merged.run, flags, catalog.load(), trusted=arguments.trust)
+    return recorded.request_like(merged.run, flags, catalog.load(), trusted=arguments.trust)
 
 
 def replay_run(arguments: argparse.Namespace) -> int:

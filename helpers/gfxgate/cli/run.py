@@ -64,6 +64,6 @@ def _shown(recording: Recording) -> Recording:
     report = Report.of(recording.run, recording.results)
     if stop := recording.run.stop:
         console.note(f"stopped: {stop.message}")
-    terminal.show(report, recording.folder.path)
+    terminal.show(report, recording.folder.path, recording.run.options.verbose)
     github.publish(report)
     return recording

@@ -11,6 +11,7 @@ from gfxgate.catalog import SETTINGS, Catalog
 from gfxgate.cli.run_flags import given_in, new_parser
 from gfxgate.errors import BadInput
 from gfxgate.options import CHANGEABLE, DECLARED, SECRET, Options, Role, flags_of, with_role
+from gfxgate.planning import names
 from gfxgate.records import Run
 from gfxgate.request import previous_run
 from gfxgate.text import nearest
@@ -18,6 +19,7 @@ from gfxgate.text import nearest
 
 def resolve(flags: Mapping[str, Any], catalog: Catalog) -> Options:
     given = with_shards_checked(_from_variables(flags) | dict(flags))
+    given |= {name: tuple(names.joined(given[name])) for name in given.keys() & {"ids", "include"}}
     options = Options(**(defaults(catalog) | given))
     previous = previous_run(options)
     return _resumed(previous, given, options) if previous else options
@@ -104,5 +106,5 @@ def _resumed(previous: Run, given: Mapping[str, Any], options: Options) -> Optio
                 "Leave it out to resume, or start a new run with another --out."
             )
     # The stored options have no credentials, so those that are given again replace them.
-    names = (given.keys() & {*CHANGEABLE, *SECRET}).union(with_role(Role.OF_ONE_COMMAND))
-    return replace(previous.options, **{name: getattr(options, name) for name in names})
+    changing = (given.keys() & {*CHANGEABLE, *SECRET}).union(with_role(Role.OF_ONE_COMMAND))
+    return replace(previous.options, **{name: getattr(options, name) for name in changing})

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gfxgate import console
+from gfxgate.cli.parsing import Parser
 from gfxgate.errors import BadInput
 from gfxgate.investigate import recent, replay
 from gfxgate.results import merge
@@ -16,7 +17,7 @@ from gfxgate.text import some
 
 METAVAR = "[RUN] ID"
 HELP = "a run's folder (the last run made here), then tests"
-_TEST_NAME = re.compile(r"\.py\b|::|(^|[./\\])test_[^/\\]*$")
+_TEST_NAME = re.compile(r"\.py\b|::|(^|[./\\])test_[^/\\]*$|^Test[A-Z]\w*$")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,14 @@ class Targets:
     def results_in(self, merged: Merged) -> list[Result]:
         """Those of the named tests, in all their variants; or else the run's failures."""
         return replay.chosen(merged, self.names)
+
+
+def add_trust(parser: Parser) -> None:
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="use the index, repository and folders that the run names",
+    )
 
 
 def only_test(results: Sequence[Result]) -> Result:

@@ -33,7 +33,7 @@ def is_own(run: Run) -> bool:
 
 
 def _fingerprint(run: Run) -> str:
-    return f"run {digest([run.options.env, run.options.pytest_arg, run.venv])}"
+    return f"run {digest([run.options.env, run.options.pytest_arg, run.variables, run.venv])}"
 
 
 def _add(entries: Iterable[str], options: Options) -> None:

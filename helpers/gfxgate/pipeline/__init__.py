@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from gfxgate.interrupts import Interrupts
-from gfxgate.pipeline import device, preview, steps, workers
+from gfxgate.pipeline import device, host, preview, steps, workers
 from gfxgate.pipeline.recording import Recording as Recording
 from gfxgate.pipeline.steps import Prepared as Prepared
 from gfxgate.records import Run, Stop
@@ -20,6 +20,7 @@ def run(request: Request) -> Recording:
         with ExitStack() as in_use:
             prepared = prepare(request, recording.run, in_use, recording.save)
             recording.save_plan(prepared)
+            host.check_for_plan(prepared.run, prepared.machine)
             return workers.run_tests(request, prepared, recording)
 
     recording.keep(work)
@@ -45,6 +46,8 @@ def prepare(
 
     `save` gets the record after each step, so that a run that stops says how far it came.
     """
+    run = save(host.recorded(run))
+    host.check_disks(request.options)
     environment, family = request.environment()
     with environment.preparing(then_in_use=in_use):
         wheel = environment.choose_wheel()
@@ -52,7 +55,7 @@ def prepare(
         environment.install_wheel()
 
         machine = device.describe(request, environment, family)
-        run = save(steps.with_torch(run, machine))
+        run = save(host.recorded(steps.with_torch(run, machine), machine))
         machine = device.with_gpus(machine, request, environment)
         run = save(device.recorded(run, machine))
 

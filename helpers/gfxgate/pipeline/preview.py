@@ -37,7 +37,10 @@ def _show_fetch(request: Request, run: Run) -> None:
     repositories = source.repositories(steps.channel_of(run, request), options)
     what = options.ref or "the commit that built the wheel"
     console.say(f"Would fetch {what} from {' or '.join(repositories)}.")
-    names = [ids.normalize(name) for name in options.include + options.ids or request.suite.files]
+    names = [
+        ids.normalize(name) if ids.file_of(name) else ids.name_of(name)
+        for name in options.include + options.ids or request.suite.files
+    ]
     unlisted = "Would run the files that the checkout lists; --pytorch-dir shows them."
     console.say("Would run:" if names else unlisted)
     for name in names:

@@ -1,9 +1,9 @@
-"""The command that runs some of a run's tests again."""
+"""The shell commands that run some of a run's tests again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gfxgate.records import Run
-from gfxgate.text import shell_command
+from gfxgate.text import quoted, shell_command
 
 
 def rerun(run: Run, ids: Sequence[str], variant: str = "", extra: Sequence[str] = ()) -> str:
@@ -25,3 +25,13 @@ def rerun(run: Run, ids: Sequence[str], variant: str = "", extra: Sequence[str] 
     words += ["--allow-version-mismatch"] * options.allow_version_mismatch
     words += ["--rocm-devel"] * options.rocm_devel
     return shell_command(["gfxgate", "run", *words, *extra, *ids], run.cell.os)
+
+
+def in_folder(folder: str, variables: Mapping[str, str], words: Sequence[str], os: str) -> str:
+    """One line, for a POSIX shell or for PowerShell, that runs `words` there with `variables`."""
+    command, enter = shell_command(words, os), shell_command(["cd", folder], os)
+    if os == "windows":
+        settings = (f"${{env:{name}}} = {quoted(value, os)}" for name, value in variables.items())
+        return "; ".join([enter, *settings, f"& {command}"])
+    settings = (f"{name}={quoted(value, os)}" for name, value in variables.items())
+    return f"{enter} && {' '.join([*settings, command])}"
