@@ -16,7 +16,7 @@ from gfxgate.planning import plan
 from gfxgate.planning.suites import FileSelector
 from gfxgate.provision import packages, source
 from gfxgate.provision.environment import ExistingEnv
-from gfxgate.records import Run, Wheel
+from gfxgate.records import Cell, Run, Wheel
 from gfxgate.request import Request
 from gfxgate.results import durations
 from gfxgate.results.durations import Durations
@@ -105,7 +105,19 @@ def durations_for(run: Run, request: Request) -> Durations:
     if run.plan:
         kept = RunFolder(Path(options.out)).durations
         return durations.read(kept) if kept.is_file() else {}
-    return durations.load(Path(options.durations), run.cell) if options.durations else {}
+    if options.durations:
+        return durations.load(Path(options.durations), run.cell)
+    return _durations_in_history(Path(options.history), run.cell) if options.history else {}
+
+
+def _durations_in_history(path: Path, cell: Cell) -> Durations:
+    from gfxgate.history import baseline, reading  # Only now, since most runs need no SQLite.
+
+    if not path.exists():
+        console.warn(f"there is no history in {path} yet, so the plan has no durations")
+        return {}
+    with reading.opened(path) as history:
+        return baseline.durations(history, cell)
 
 
 def with_plan(run: Run, request: Request, machine: Machine, seconds: Durations) -> Run:
