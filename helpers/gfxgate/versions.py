@@ -44,6 +44,12 @@ def date_of(version: str) -> date | None:
         return None
 
 
+def is_dev_build(version: str) -> bool:
+    """Whether a build is named by a commit alone, so that nothing tells which of two is newer."""
+    local = Version(version).local or ""
+    return bool(re.search(r"devrocm|\.dev\d|^git[0-9a-f]{7}", local)) and not date_of(version)
+
+
 def short_commit_of(version: str) -> str:
     found = re.search(r"\+git([0-9a-f]{7,40})", version)
     return found[1] if found else ""

@@ -10,7 +10,7 @@ from gfxgate.cli import run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.errors import NoWheel
 from gfxgate.provision import source, wheel
-from gfxgate.provision.device import INSIDE
+from gfxgate.provision.probe import INSIDE
 from gfxgate.provision.venv import THIS_PYTHON, Venv
 from gfxgate.provision.wheel import WheelQuery
 from gfxgate.records import THIS_OS
@@ -31,7 +31,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--python", type=values.python, default=THIS_PYTHON, metavar="X.Y")
     parser.add_argument("--os", choices=SYSTEMS, default=THIS_OS)
     parser.add_argument(
-        "--all", action="store_true", help="include builds with no wheel for this Python and system"
+        "--all",
+        action="store_true",
+        help="include builds that lack a wheel for this Python, system or family",
     )
     parser.add_argument("--json", action="store_true")
 
@@ -44,29 +46,31 @@ def add_commands(commands: Commands) -> None:
 
 def check_machine(arguments: argparse.Namespace) -> int:
     """Say which GPUs are here, their family, and what is wrong."""
-    known = catalog.load()
-    family = known.family(arguments.family) if arguments.family else None
+    loaded = catalog.load()
+    family = loaded.family(arguments.family) if arguments.family else None
     doctor.examine(
-        known, family, Path(arguments.venv) if arguments.venv else None, arguments.device_timeout
+        loaded, family, Path(arguments.venv) if arguments.venv else None, arguments.device_timeout
     )
     return 0
 
 
 def wheels(arguments: argparse.Namespace) -> int:
     """List the builds on the index, newest first."""
-    known = catalog.load()
-    index = arguments.index or run_options.defaults(known).get("index", "")
+    loaded = catalog.load()
+    index = arguments.index or run_options.defaults(loaded).get("index", "")
     python, os = arguments.python, arguments.os
-    wanted = WheelQuery.of(
-        known, arguments.torch, known.family(arguments.family), python, index, os=os
+    query = WheelQuery.of(
+        loaded, arguments.torch, loaded.family(arguments.family), python, index, os=os
     )
-    builds = wheel.listed(wanted)
-    shown = [build for build in builds if arguments.all or build.fits(python, os)]
-    if len(shown) < len(builds):
-        console.note(
-            f"passed over {len(builds) - len(shown)} with no wheel for Python {python} on {os}; "
-            "--all shows them"
-        )
+    builds = wheel.listed(query)
+    shown = builds if arguments.all else list(filter(query.is_met_by, builds))
+    if not arguments.all:
+        for remark in query.passed_over(builds):
+            console.note(f"{remark}; --all shows them")
+    if any(versions.is_dev_build(build.version) for build in shown):
+        console.note("dev builds have no order, so the first of them may not be the newest")
+    if shown and (remark := wheel.age_remark(query.channel, shown[0].version)):
+        console.note(remark)
     if arguments.json:
         console.say_json(
             [
@@ -76,6 +80,7 @@ def wheels(arguments: argparse.Namespace) -> int:
                     "date": versions.date_of(build.version),
                     "index": str(build.place),
                     "tags": sorted(map(str, build.tags)),
+                    "missing_targets": build.missing_targets,
                 }
                 for build in shown
             ]
@@ -84,8 +89,8 @@ def wheels(arguments: argparse.Namespace) -> int:
         for build in shown:
             console.say(f"{build.version:<44} {build.place}")
     if not shown:
-        places = ", ".join(map(str, wanted.places)) or "the usual index"
-        raise NoWheel(f"there is no wheel of {wanted} in {places}. Try another --index.")
+        places = ", ".join(map(str, query.places)) or "the usual index"
+        raise NoWheel(f"there is no wheel of {query} in {places}. Try another --index.")
     return 0
 
 

@@ -1,15 +1,18 @@
 """The steps that record which machine a run is on, and check what its tests will need of it."""
 
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gfxgate import console, files
+from gfxgate.errors import StopKind
 from gfxgate.options import Options
 from gfxgate.pipeline.device import Machine
 from gfxgate.provision import checks, device, system
 from gfxgate.records import Run
+from gfxgate.results.outcomes import Attempt, Outcome, Result
 
 
 def recorded(run: Run, machine: Machine | None = None) -> Run:
@@ -26,9 +29,20 @@ def recorded(run: Run, machine: Machine | None = None) -> Run:
     return replace(run, hosts=(*hosts, here))
 
 
-def with_kernel_log(run: Run) -> Run:
-    """For a run that met a GPU fault: add the driver's lines that the record does not have yet."""
+def with_kernel_log(run: Run, results: Iterable[Result]) -> Run:
+    """After a GPU fault, add the driver's lines that the record does not have yet."""
+    device_failed = run.stop and run.stop.kind in (StopKind.MACHINE, StopKind.BROKEN_WHEEL)
+    attempts = (attempt for result in results for attempt in result.attempts)
+    if run.cell.family == "cpu" or not (
+        run.faults or device_failed or any(map(_may_be_gpu_fault, attempts))
+    ):
+        return run
     return replace(run, kernel_log=tuple(dict.fromkeys([*run.kernel_log, *system.kernel_log()])))
+
+
+def _may_be_gpu_fault(attempt: Attempt) -> bool:
+    died = attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT)
+    return died or attempt.poisoned or attempt.suspect
 
 
 def check_disks(options: Options) -> None:

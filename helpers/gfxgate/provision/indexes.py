@@ -2,11 +2,8 @@
 
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -14,10 +11,9 @@ from packaging.version import InvalidVersion
 
 from gfxgate import versions
 from gfxgate.catalog import Catalog, Channel, Family
-from gfxgate.errors import BadInput, Unreachable
+from gfxgate.errors import BadInput
+from gfxgate.provision import pages, waits
 from gfxgate.text import redact
-
-TIMEOUT = 30
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,8 @@ class Build:
     version: str
     place: IndexUrl
     tags: frozenset[Tag]
+    missing_targets: tuple[str, ...] = ()
+    """The targets asked for whose device wheel the index has for other builds, but not this."""
 
     def fits(self, python: str, os: str) -> bool:
         return fits(self.tags, python, os)
@@ -80,13 +78,30 @@ def places(catalog: Catalog, channel: Channel, family: Family, index: str) -> li
 
 
 def builds(place: IndexUrl, project: str = "torch") -> list[Build]:
-    """The project's builds at `place`, newest first."""
-    listing = _read_page(place, f"{project}/")
+    """The project's builds on an index, newest first."""
+    listing = None if place.flat else pages.read(place.url, f"{project}/")
     if listing is None:
-        place, listing = replace(place, flat=True), _read_page(place, "") or []
+        place, listing = replace(place, flat=True), pages.read(place.url, "") or []
+    return _builds_in(listing, project, place)
+
+
+def device_builds(place: IndexUrl, targets: Sequence[str]) -> dict[str, list[Build]]:
+    """The builds of each target's device wheel. `place` is that of one of the index's builds."""
+    projects = [f"amd-torch-device-{target}" for target in targets]
+    if place.flat:
+        listings = [pages.read(place.url, "")] * len(projects)
+    else:
+        listings = waits.map_in_threads(lambda name: pages.read(place.url, f"{name}/"), projects)
+    return {
+        target: _builds_in(listing or [], project, place)
+        for target, project, listing in zip(targets, projects, listings, strict=True)
+    }
+
+
+def _builds_in(file_names: list[str], project: str, place: IndexUrl) -> list[Build]:
     tags: dict[str, frozenset[Tag]] = {}
-    for version, own in _wheels_of(project, listing):
-        tags[version] = tags.get(version, frozenset()) | own
+    for version, of_file in _wheels_of(project, file_names):
+        tags[version] = tags.get(version, frozenset()) | of_file
     newest_first = sorted(tags, key=versions.build_order, reverse=True)
     return [Build(version, place, tags[version]) for version in newest_first]
 
@@ -99,46 +114,3 @@ def _wheels_of(project: str, file_names: list[str]) -> Iterator[tuple[str, froze
             continue
         if name == project:
             yield str(version), tags
-
-
-def _read_page(place: IndexUrl, page: str) -> list[str] | None:
-    """The file names on a page, or None if the index says that there is no such page."""
-    # Imported here because it takes longer than all the rest of a warm start.
-    import requests
-    from pypi_simple import ACCEPT_ANY, ProjectPage, PyPISimple, UnsupportedContentTypeError
-
-    def names(content: ProjectPage) -> list[str]:
-        return [file.filename.strip() for file in content.packages if not file.is_yanked]
-
-    try:
-        parts = urlsplit(place.url)
-        path = f"{parts.path.rstrip('/')}/{page}"
-        if parts.scheme == "file":
-            folder = Path(url2pathname(path))
-            if (folder / "index.html").is_file():
-                return names(ProjectPage.from_html("", (folder / "index.html").read_bytes()))
-            return [file.name for file in folder.iterdir()] if folder.is_dir() else None
-        with PyPISimple() as client:
-            url = parts._replace(path=path).geturl()
-            response = client.s.get(url, headers={"Accept": ACCEPT_ANY}, timeout=TIMEOUT)
-        # repo.amd.com answers 403 for a path that does not exist.
-        if response.status_code in (403, 404):
-            return None
-        if not response.ok:
-            raise Unreachable(
-                f"the index {place} answered {response.status_code} {response.reason}. "
-                "Check its address and credentials, or choose another with --index."
-            )
-        return names(ProjectPage.from_response(response, ""))
-    except (requests.ConnectionError, requests.Timeout) as error:
-        said = re.search(
-            r"\[(?:Errno|WinError) -?\d+\] ([^'\")]+)|(timed out)|(SSL\w*)", str(error)
-        )
-        raise Unreachable(
-            f"cannot reach the index {place} ({said[said.lastindex or 0] if said else 'no answer'})"
-            ". Check the network and proxy, or choose another with --index."
-        ) from None
-    except (OSError, ValueError, UnsupportedContentTypeError) as error:
-        raise Unreachable(
-            f"{place} does not read as a package index ({type(error).__name__}). Check its address."
-        ) from None

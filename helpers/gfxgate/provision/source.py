@@ -19,6 +19,7 @@ from gfxgate import console, files, versions
 from gfxgate.catalog import Channel
 from gfxgate.errors import BadInput, NoSource, Unreachable
 from gfxgate.options import Options
+from gfxgate.provision import git
 from gfxgate.provision.git import Remote
 from gfxgate.records import Source, Wheel, digest
 from gfxgate.text import first_line, redact
@@ -27,24 +28,24 @@ COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 @dataclass(frozen=True)
-class _Way:
+class _Lookup:
     """One way to find a commit in a repository."""
 
     how: str
     find: Callable[[Remote], str | None]
-    guess: bool = False
-    """It is a fallback, so it counts only if its version.txt suits the wheel."""
-    lasting: bool = True
+    fallback: bool = False
+    """It may find another commit than the wheel's, so it counts only if version.txt matches."""
+    stable: bool = True
     """It will give the same answer tomorrow."""
 
 
 def obtain(wheel: Wheel, channel: Channel, options: Options) -> Source:
     if options.pytorch_dir:
-        source = _given(Path(options.pytorch_dir))
+        source = _existing(Path(options.pytorch_dir))
     else:
         source = _fetched(wheel, channel, options)
     source = replace(source, exact=bool(source.commit) and source.commit == wheel.commit)
-    _check_version(source, wheel, options.allow_version_mismatch)
+    _check_version(source, wheel, options)
     where = f"{source.commit[:12]} of {source.repository}" if source.fetched else source.path
     console.step("source", f"{where} ({source.how})")
     if source.fetched and not source.exact and not options.ref:
@@ -56,7 +57,7 @@ def obtain(wheel: Wheel, channel: Channel, options: Options) -> Source:
 
 
 def again(source: Source, wheel: Wheel, channel: Channel, options: Options) -> Source:
-    """The very commit that a run began with."""
+    """The same commit that a run began with, fetched again if it was pruned."""
     folder = _folder_of(source.commit)
     if not folder.is_dir():
         _fetched(wheel, channel, replace(options, ref=source.commit))
@@ -90,97 +91,95 @@ def repositories(channel: Channel, options: Options) -> tuple[str, ...]:
     return (options.source_url,) if options.source_url else channel.repositories
 
 
-def _given(root: Path) -> Source:
-    commit = ""
-    with suppress(OSError):
-        commit = (root / ".git" / "HEAD").read_text().strip()
-        if commit.startswith("ref: "):
-            commit = (root / ".git" / commit.removeprefix("ref: ")).read_text().strip()
-    return Source(str(root), commit=commit if COMMIT.fullmatch(commit) else "", how="as given")
+def _existing(root: Path) -> Source:
+    commit = git.head_of(root)
+    if not commit and (root / ".git").exists():
+        console.warn(f"git cannot tell which commit {root} is at, so none is recorded")
+    return Source(str(root), commit=commit, how="as given")
 
 
 def _fetched(wheel: Wheel, channel: Channel, options: Options) -> Source:
     urls = repositories(channel, options)
     asked = options.ref or [wheel.commit, wheel.version, channel.branch]
     memo = files.home() / "sources" / f"{digest([asked, list(map(redact, urls))])}.json"
-    known, lasting = _recall(memo)
-    if known and lasting:
-        return known
+    cached, stable = _read_memo(memo)
+    if cached and stable:
+        return cached
     try:
-        source, lasting = _search(list(_ways(wheel, channel, options.ref)), urls, wheel, options)
+        source, stable = _search(list(_lookups(wheel, channel, options.ref)), urls, wheel, options)
     except Unreachable as error:
-        if not known:
+        if not cached:
             raise
         console.warn(f"{first_line(str(error))} Going on offline with the tests fetched before.")
-        return known
-    files.write(memo, msgspec.json.encode((source, lasting)))
+        return cached
+    files.write(memo, msgspec.json.encode((source, stable)))
     return source
 
 
-def _recall(memo: Path) -> tuple[Source | None, bool]:
+def _read_memo(memo: Path) -> tuple[Source | None, bool]:
     with suppress(OSError, msgspec.DecodeError):
-        source, lasting = msgspec.json.decode(memo.read_bytes(), type=tuple[Source, bool])
+        source, stable = msgspec.json.decode(memo.read_bytes(), type=tuple[Source, bool])
         if _folder_of(source.commit).is_dir():
-            return replace(source, path=str(_folder_of(source.commit))), lasting
+            return replace(source, path=str(_folder_of(source.commit))), stable
     return None, False
 
 
-def _ways(wheel: Wheel, channel: Channel, ref: str) -> Iterator[_Way]:
+def _lookups(wheel: Wheel, channel: Channel, ref: str) -> Iterator[_Lookup]:
     branch = channel.branch.replace("{channel}", channel.name)
     if ref:
-        yield _Way(f"--ref {ref}", lambda r: r.tip(ref), lasting=bool(COMMIT.fullmatch(ref)))
+        yield _Lookup(f"--ref {ref}", lambda r: r.tip(ref), stable=bool(COMMIT.fullmatch(ref)))
         if re.fullmatch(r"[0-9a-f]{7,39}", ref):
-            yield _Way(f"--ref {ref}", lambda r: r.expand(ref, branch))
+            yield _Lookup(f"--ref {ref}", lambda r: r.expand(ref, branch))
         return
     if wheel.commit:
-        yield _Way("the wheel's own commit", lambda r: r.tip(wheel.commit))
+        yield _Lookup("the wheel's own commit", lambda r: r.tip(wheel.commit))
     if short := versions.short_commit_of(wheel.version):
-        yield _Way("the commit in the wheel's version", lambda r: r.expand(short, branch))
+        yield _Lookup("the commit in the wheel's version", lambda r: r.expand(short, branch))
     if day := versions.date_of(wheel.version):
-        yield _Way(f"{branch} as of {day}", lambda r: r.last_on(day, branch), guess=True)
-    yield _Way(f"the tip of {branch}", lambda r: r.tip(branch), guess=True, lasting=False)
+        yield _Lookup(f"{branch} as of {day}", lambda r: r.last_on(day, branch), fallback=True)
+    yield _Lookup(f"the tip of {branch}", lambda r: r.tip(branch), fallback=True, stable=False)
 
 
 def _search(
-    ways: list[_Way], urls: tuple[str, ...], wheel: Wheel, options: Options
+    lookups: list[_Lookup], urls: tuple[str, ...], wheel: Wheel, options: Options
 ) -> tuple[Source, bool]:
-    """Try each way in every repository before the next way."""
+    """Try each lookup in every repository before the next lookup."""
     console.step("source", f"looking in {', '.join(urls)}")
     cache = files.home() / "sources"
     cache.mkdir(parents=True, exist_ok=True)
     mismatch = ""
-    for way in ways:
+    for lookup in lookups:
         failure = None
         for url in urls:
             scratch = Path(tempfile.mkdtemp(prefix=".", dir=cache))
             try:
                 remote = Remote(str(Path(url).absolute()) if Path(url).is_dir() else url, scratch)
-                if not (commit := way.find(remote)):
+                if not (commit := lookup.find(remote)):
                     continue
-                if way.guess and not options.allow_version_mismatch:
+                if lookup.fallback and not options.allow_version_mismatch:
                     version = _series_in(remote.read(commit, "version.txt"))
                     if version and version != versions.series(wheel.version):
                         mismatch = (
-                            f" {way.how} is torch {version}; --allow-version-mismatch takes it."
+                            f" {lookup.how} is torch {version}; --allow-version-mismatch takes it."
                         )
                         continue
                 return Source(
-                    str(_keep(remote, commit)), redact(url), commit, how=way.how
-                ), way.lasting
+                    str(_store(remote, commit)), redact(url), commit, how=lookup.how
+                ), lookup.stable
             except Unreachable as error:
                 failure = failure or error
             finally:
                 files.remove_tree(scratch)
-        if failure:  # The silent repository may well have it, so a lesser way must not stand in.
+        if failure:  # A repository that did not answer may have it, so try no fallback.
             raise failure
     raise NoSource(
         redact(f"found no tests for torch {wheel.version} in {', '.join(urls)}. ")
-        + f"Tried: {'; '.join(way.how for way in ways)}.{mismatch} "
+        + f"Tried: {'; '.join(lookup.how for lookup in lookups)}.{mismatch} "
         "Name them with --ref, --source-url or --pytorch-dir."
     )
 
 
-def _keep(remote: Remote, commit: str) -> Path:
+def _store(remote: Remote, commit: str) -> Path:
     """Put a commit's files in the cache. The rename is atomic, so runs need no lock to share it."""
     folder = _folder_of(commit)
     if not folder.is_dir():
@@ -205,14 +204,20 @@ def _series_in(text: str) -> str:
     return found[0] if found else ""
 
 
-def _check_version(source: Source, wheel: Wheel, allowed: bool) -> None:
-    path = Path(source.path, "version.txt")
-    theirs = _series_in(files.read_text(path)) if path.is_file() else ""
-    ours = versions.series(wheel.version)
-    if not theirs:
-        console.warn(f"{path} gives no version, so the tests may not belong to torch {ours}")
-    elif theirs != ours:
-        problem = f"the wheel is torch {ours}, but the tests in {source.path} are for {theirs}"
-        if not allowed:
-            raise BadInput(f"{problem}. Use matching ones, or give --allow-version-mismatch.")
-        console.warn(problem)
+def _check_version(source: Source, wheel: Wheel, options: Options) -> None:
+    path = source.tree.version_file
+    of_tests = _series_in(files.read_text(path)) if path.is_file() else ""
+    of_wheel = versions.series(wheel.version)
+    if not of_tests:
+        console.warn(f"{path} gives no version, so the tests may not belong to torch {of_wheel}")
+    elif of_tests != of_wheel:
+        problem = (
+            f"the wheel is torch {of_wheel}, but the tests in {source.path} are for {of_tests}"
+        )
+        advice = "Use matching ones, or give --allow-version-mismatch."
+        if options.allow_version_mismatch:
+            console.warn(problem)
+        elif options.dry_run:
+            console.warn(f"{problem}, which a run would refuse. {advice}")
+        else:
+            raise BadInput(f"{problem}. {advice}")

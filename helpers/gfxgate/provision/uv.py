@@ -1,16 +1,18 @@
 """Calling uv, with full control over where it looks."""
 
+import math
 import os
 import re
-import subprocess
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from uv import find_uv_bin
 
-from gfxgate import console
+from gfxgate import console, processes, signs
 from gfxgate.errors import Blocked, MachineFault, NoWheel, Unreachable
+from gfxgate.provision import network
 from gfxgate.provision.indexes import IndexUrl
 from gfxgate.records import THIS_OS
 from gfxgate.text import last_lines, redact
@@ -25,24 +27,24 @@ _USUAL_INDEX = """
     UV_INDEX UV_DEFAULT_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL UV_FIND_LINKS UV_EXCLUDE_NEWER
     UV_INDEX_STRATEGY UV_CONFIG_FILE UV_NO_BUILD
 """.split()
-_NETWORK_TROUBLE = re.compile(
-    r"error sending request|Connection (refused|reset)|timed out|dns error|HTTP status server error"
-    r"|[Nn]etwork (connectivity is disabled|was disabled)"
+# Failures of the network that another attempt would not mend.
+_CANNOT_CONNECT = re.compile(
+    r"error sending request|invalid peer certificate|[Nn]etwork (connectivity is|was) disabled"
 )
 
 
 class UvFailed(Exception):
+    """uv failed for a reason other than the network, which raises Unreachable."""
+
     @property
     def unsolvable(self) -> bool:
         return "No solution found" in str(self)
 
     def as_error(self, doing: str, advice: str) -> Blocked:
-        said = f"cannot {doing}. uv said:\n{last_lines(str(self))}\n"
-        if _NETWORK_TROUBLE.search(" ".join(str(self).split())):
-            return Unreachable(said + "Check the network and proxy, then try again.")
-        if "No space left" in str(self):
-            return MachineFault(said + "Free some space; `gfxgate prune` removes what we keep.")
-        return NoWheel(said + advice)
+        report = f"cannot {doing}. uv said:\n{last_lines(str(self))}\n"
+        if sign := signs.of_machine(str(self)):
+            return MachineFault(report + sign.advice)
+        return NoWheel(report + advice)
 
 
 def usual_index() -> str:
@@ -76,7 +78,6 @@ class Uv:
         *,
         only: IndexUrl | None = None,
         variables: Mapping[str, str] = {},
-        stdin: str = "",
     ) -> str:
         """Run uv against the usual index, or against `only` and nothing else."""
         dropped = _NEVER_INHERITED + (_USUAL_INDEX if only else [])
@@ -92,17 +93,8 @@ class Uv:
             env["UV_FIND_LINKS" if only.flat else "UV_DEFAULT_INDEX"] = only.url
         elif _mirror():
             env["UV_DEFAULT_INDEX"] = _mirror()
-        done = subprocess.run(
-            command,
-            env=env,
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
-        if done.returncode:
-            raise UvFailed(redact(done.stderr.strip()))
+        subject = str(only or "the usual index")
+        done = network.retrying(lambda: _attempt(command, env, subject), subject)
         if "falling back to full copy" in done.stderr:
             console.warn(
                 "uv is copying packages because its cache is on another disk than the venv. "
@@ -112,10 +104,32 @@ class Uv:
 
     def pick(self, requirement: str, python: str, os: str = THIS_OS) -> str:
         """The version that the usual index offers as a wheel for `requirement`."""
-        arguments = ["pip", "compile", "-", "--no-deps", "--only-binary=:all:", "--no-header"]
+        arguments = [
+            "--no-deps",
+            "--only-binary=:all:",
+            "--no-header",
+            f"--python-version={python}",
+        ]
         arguments += [] if os == THIS_OS else [f"--python-platform={os}"]
-        pinned = self.call([*arguments, f"--python-version={python}"], stdin=requirement)
+        with tempfile.TemporaryDirectory() as folder:
+            listing = Path(folder, "requirements.in")
+            listing.write_text(requirement)
+            pinned = self.call(["pip", "compile", str(listing), *arguments])
         return pinned.partition("==")[2].split()[0]
+
+
+def _attempt(command: list[str], env: Mapping[str, str], subject: str) -> processes.Finished:
+    done = processes.run(command, env, Path.cwd(), timeout=math.inf)
+    if not done.code:
+        return done
+    output = redact(done.stderr.strip())
+    unreachable = Unreachable(
+        f"cannot download from {subject}. uv said:\n{last_lines(output)}\n"
+        "Check the network and proxy, then try again."
+    )
+    if fault := network.fault_in(output):
+        raise network.TryAgain(fault, unreachable)
+    raise unreachable if _CANNOT_CONNECT.search(" ".join(output.split())) else UvFailed(output)
 
 
 def _disk(path: Path) -> int:

@@ -21,6 +21,10 @@ def pause(seconds: float) -> None:
         time.sleep(min(left, _STEP))
 
 
+def in_thread(function: Callable[[], _R]) -> _R:
+    return map_in_threads(lambda _: function(), [None])[0]
+
+
 def map_in_threads(function: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:
     """Call `function` on all items at once. An exception is raised here, in the caller's thread."""
 

@@ -1,8 +1,8 @@
 """Choosing the wheel to test."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -22,7 +22,7 @@ STALE_AFTER_DAYS = 7
 
 @dataclass(frozen=True)
 class WheelQuery:
-    """A description of the wheel that would do."""
+    """Which wheel is asked for, and the indexes to look in."""
 
     channel: Channel
     family: Family
@@ -53,6 +53,30 @@ class WheelQuery:
             return versions.is_named_by(version, self.version)
         return versions.channel_of(version) == self.channel.name
 
+    def is_met_by(self, build: Build) -> bool:
+        """Whether a build has wheels for this Python, system and family."""
+        return build.fits(self.python, self.os) and not build.missing_targets
+
+    def is_per_family(self, place: IndexUrl) -> bool:
+        """Whether an index is one of the family's own, whose torch holds the device code."""
+        return place.url.rstrip("/").rpartition("/")[2] in self.family.folders
+
+    def passed_over(self, builds: Iterable[Build]) -> list[str]:
+        """A sentence for each reason why some of these builds, newest first, do not meet it."""
+        by_reason: dict[str, list[str]] = {}
+        for build in builds:
+            if not build.fits(self.python, self.os):
+                reason = f"no wheel for Python {self.python} on {self.os}"
+            elif build.missing_targets:
+                reason = f"no device wheel for {', '.join(build.missing_targets)}"
+            else:
+                continue
+            by_reason.setdefault(reason, []).append(build.version)
+        return [
+            f"passed over {count(len(names), 'build')} with {reason}, the newest being {names[0]}"
+            for reason, names in by_reason.items()
+        ]
+
     def __str__(self) -> str:
         what = f"torch {self.version or self.channel.name}"
         return f"{what} for {self.family.name}, Python {self.python}, {self.os}"
@@ -66,59 +90,109 @@ class Choice:
     files: tuple[Path, ...] = ()
 
 
-def listed(wanted: WheelQuery) -> list[Build]:
+def listed(query: WheelQuery) -> list[Build]:
     """Every build of the channel on its indexes, newest first."""
     by_version: dict[str, Build] = {}
-    for place in wanted.places or [IndexUrl(usual_index())]:
-        for build in indexes.builds(place):
-            known = by_version.get(build.version)
-            if wanted.admits(build.version) and not (
-                known and known.fits(wanted.python, wanted.os)
-            ):
+    for place in query.places or [IndexUrl(usual_index())]:
+        for build in _admitted(query, indexes.builds(place)):
+            earlier = by_version.get(build.version)
+            if not (earlier and query.is_met_by(earlier)):
                 by_version[build.version] = build
     return sorted(by_version.values(), key=lambda b: versions.build_order(b.version), reverse=True)
 
 
-def choose(wanted: WheelQuery) -> Choice:
-    """The newest fitting build on the first index that has one."""
-    if not wanted.places:
-        return Choice(Wheel(_picked_by_uv(wanted)))
+def choose(query: WheelQuery) -> Choice:
+    """The newest build that has all the wheels needed, on the first index that has one."""
+    if not query.places:
+        return Choice(Wheel(_picked_by_uv(query)))
     seen: list[str] = []
-    passed_over: list[str] = []
-    for build in _builds_in_turn(wanted.places):
-        seen.append(build.version)
-        if not wanted.admits(build.version):
-            continue
-        if not build.fits(wanted.python, wanted.os):
-            passed_over.append(build.version)
-            continue
-        if passed_over:
-            console.warn(
-                f"passed over {count(len(passed_over), 'build')} with no wheel for Python "
-                f"{wanted.python} on {wanted.os}, the newest being {passed_over[0]}"
-            )
-        _warn_if_stale(wanted, build.version)
-        return Choice(Wheel(build.version, str(build.place)), (build.place,))
-    if passed_over:
-        advice = f"{passed_over[0]} is there for another Python or system; try --python."
+    candidates: list[Build] = []
+    for place in query.places:
+        builds = indexes.builds(place)
+        seen += [build.version for build in builds]
+        candidates += _admitted(query, builds)
+        if any(map(query.is_met_by, candidates)):
+            break
+    fitting = [build for build in candidates if build.fits(query.python, query.os)]
+    if not fitting:
+        raise _no_wheel(query, candidates, seen)
+    # If every build lacks a device wheel, the installation will say whether this GPU needs it.
+    chosen = min(fitting, key=lambda build: len(build.missing_targets))
+    _explain(query, chosen, candidates)
+    return Choice(Wheel(chosen.version, str(chosen.place)), (chosen.place,))
+
+
+def _admitted(query: WheelQuery, builds: list[Build]) -> list[Build]:
+    """Those of one index's builds that the query admits, each with the targets that it lacks."""
+    admitted = [build for build in builds if query.admits(build.version)]
+    if not admitted or query.family.kind != "rocm" or query.is_per_family(admitted[0].place):
+        return admitted
+    place = admitted[0].place
+    built = {
+        target: {one.version for one in of_target if one.fits(query.python, query.os)}
+        for target, of_target in indexes.device_builds(place, query.family.targets).items()
+    }
+    # A target that none of these builds has is one that the channel does not support.
+    names = {build.version for build in admitted}
+    expected = [target for target in built if built[target] & names]
+    if not expected and (place.device_extras or any(built.values())):
+        expected = list(built)
+    return [
+        replace(build, missing_targets=tuple(t for t in expected if build.version not in built[t]))
+        for build in admitted
+    ]
+
+
+def _no_wheel(query: WheelQuery, candidates: list[Build], seen: list[str]) -> NoWheel:
+    if candidates:
+        advice = f"{candidates[0].version} is there for another Python or system; try --python."
     else:
-        close = nearest(wanted.version, seen).lstrip() if wanted.version else ""
+        close = nearest(query.version, seen).lstrip() if query.version else ""
         advice = close or "`gfxgate wheels` lists builds, and --index names another index."
-    tried = "".join(f"\n  {place}" for place in wanted.places)
-    raise NoWheel(f"there is no wheel of {wanted}. Looked in:{tried}\n{advice}")
+    tried = "".join(f"\n  {place}" for place in query.places)
+    return NoWheel(f"there is no wheel of {query}. Looked in:{tried}\n{advice}")
 
 
-def local(paths: Sequence[str], wanted: WheelQuery) -> Choice:
-    """Wheel files as the choice."""
+def _explain(query: WheelQuery, chosen: Build, candidates: list[Build]) -> None:
+    """Warn of each way in which the chosen build may not be the newest one."""
+    for remark in query.passed_over(candidates[: candidates.index(chosen)]):
+        console.warn(remark)
+    if chosen.missing_targets:
+        targets = ", ".join(chosen.missing_targets)
+        console.warn(f"{chosen.place} lists no device wheel of {chosen.version} for {targets}")
+    remark = age_remark(query.channel, chosen.version)
+    if query.version:
+        if remark and query.channel.frozen:
+            console.step("wheel", remark)
+    elif remark:
+        console.warn(remark)
+    if versions.is_dev_build(chosen.version) and "+" not in query.version:
+        console.warn(
+            f"dev builds have no order, so {chosen.version} may not be the newest. Name the one "
+            "to test with --torch-version."
+        )
+
+
+def age_remark(channel: Channel, version: str) -> str:
+    """How old a build is, if its channel is frozen or it is a stale nightly."""
+    built = versions.date_of(version)
+    days = (date.today() - built).days if built else 0
+    age = f"{version} is {count(days, 'day')} old" if built else f"{version} has no date"
+    if channel.frozen:
+        return f"torch {channel.name} is frozen and gets no new builds; {age}"
+    stale = channel.name == versions.NIGHTLY and days > STALE_AFTER_DAYS
+    return f"the nightly {age}" if stale else ""
+
+
+def local(paths: Sequence[str], query: WheelQuery) -> Choice:
+    """The wheel files that --wheel names."""
     files = tuple(Path(path) for path in paths)
     wheel = Wheel(local_version(paths), files={file.name: _sha256(file) for file in files})
     for file in files:
         tags = parse_wheel_filename(file.name)[3]
-        if not indexes.fits(tags, wanted.python, wanted.os):
-            raise BadInput(
-                f"{file} is not for Python {wanted.python} on {wanted.os}. Set --python."
-            )
-    return Choice(wheel, wanted.places, files)
+        if not indexes.fits(tags, query.python, query.os):
+            raise BadInput(f"{file} is not for Python {query.python} on {query.os}. Set --python.")
+    return Choice(wheel, query.places, files)
 
 
 def local_version(paths: Iterable[str]) -> str:
@@ -138,26 +212,13 @@ def local_version(paths: Iterable[str]) -> str:
     return found[0]
 
 
-def _builds_in_turn(places: Iterable[IndexUrl]) -> Iterator[Build]:
-    for place in places:
-        yield from indexes.builds(place)
-
-
-def _picked_by_uv(wanted: WheelQuery) -> str:
-    series = wanted.channel.name
-    requirement = f"torch=={wanted.version}" if wanted.version else f"torch~={series}.0"
+def _picked_by_uv(query: WheelQuery) -> str:
+    series = query.channel.name
+    requirement = f"torch=={query.version}" if query.version else f"torch~={series}.0"
     try:
-        return Uv().pick(requirement, wanted.python, wanted.os)
+        return Uv().pick(requirement, query.python, query.os)
     except UvFailed as failure:
-        raise failure.as_error(f"find {wanted}", "Try another --python or --torch.") from None
-
-
-def _warn_if_stale(wanted: WheelQuery, version: str) -> None:
-    built = versions.date_of(version)
-    if built and wanted.channel.name == versions.NIGHTLY and not wanted.version:
-        age = (date.today() - built).days
-        if age > STALE_AFTER_DAYS:
-            console.warn(f"the newest nightly, {version}, is {age} days old")
+        raise failure.as_error(f"find {query}", "Try another --python or --torch.") from None
 
 
 def _sha256(path: Path) -> str:
