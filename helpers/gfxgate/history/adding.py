@@ -16,7 +16,7 @@ from gfxgate.history.summaries import Summary, in_utc
 from gfxgate.history.vectors import Vectors
 from gfxgate.records import Cell, Run, digest
 from gfxgate.results import merge
-from gfxgate.results.attempts import Attempts, Shard
+from gfxgate.results.attempts import Attempts
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import Result
 from gfxgate.text import printable
@@ -82,7 +82,7 @@ class _Writer:
         run, results = loaded or folder.load()
         if run.options.num_shards == 1:  # Merging checks an unsharded run too.
             run = merge.of_attempts([(_Loaded(folder.path, run, results), run)]).run
-        self._save(key, run, results)
+        self._save(key, run, Vectors.of(results, self._slots(run.cell.suite)))
         link = report_url or printable(str(folder.path.absolute() / "report.html"))
         summary = msgspec.json.encode(Summary.of(run, key)).decode()
         row = key, store.cell_id(self._database, run.cell), summary, link
@@ -115,20 +115,22 @@ class _Writer:
         if attempts[0].num_shards == 1:
             return attempts[0]  # The run shares the attempt's data.
         slots = self._slots(attempts[0].cell.suite)
-        shards: list[Shard] = []
-        for attempt in attempts:
-            run = self._history.record(attempt)
-            results = Vectors.load(self._database, attempt.digest).results(slots)
-            shards.append((_Loaded(Path(attempt.digest), run, results), run))
-        merged = merge.of_attempts(shards)
-        key = digest([attempt.digest for attempt in attempts])
-        self._save(key, merged.run, merged.results)
-        used = [one for one in attempts if Path(one.digest) in {f.path for f in merged.folders}]
+        stored = {one.digest: Vectors.load(self._database, one.digest) for one in attempts}
+        runs = {one.digest: self._history.record(one) for one in attempts}
+        merged = merge.of_attempts(
+            (_Loaded(Path(key), run, stored[key].results(slots)), run) for key, run in runs.items()
+        )
+        used = [one for one in attempts if any(f.path.name == one.digest for f in merged.folders)]
+        failures = {
+            slot: one for part in used for slot, one in stored[part.digest].failures.items()
+        }
+        combined = Vectors.of(merged.results, slots)
+        key = digest(list(stored))
+        self._save(key, merged.run, Vectors(combined.outcomes, combined.times, failures))
         runners = tuple(dict.fromkeys(name for one in used for name in one.runners))
         store.put(self._database, key, "runners", self._runner_of_each_test(used, runners))
-        return replace(
-            Summary.of(merged.run, key), runners=runners, num_shards=attempts[0].num_shards
-        )
+        summary = Summary.of(merged.run, key)
+        return replace(summary, runners=runners, num_shards=attempts[0].num_shards)
 
     def _runner_of_each_test(self, attempts: Sequence[Summary], runners: Sequence[str]) -> bytes:
         """A vector of positions in `runners`, from 1. A shard that moved between two has 0."""
@@ -140,9 +142,9 @@ class _Writer:
             combined |= vectors.marked(outcomes, number if number < 256 else 0)
         return vectors.as_vector(combined)
 
-    def _save(self, key: str, run: Run, results: Sequence[Result]) -> None:
+    def _save(self, key: str, run: Run, results: Vectors) -> None:
         whole = run.options.num_shards == 1
-        Vectors.of(results, self._slots(run.cell.suite)).save(self._database, key, fast=whole)
+        results.save(self._database, key, fast=whole)
         kept = replace(run, rules=(), rule_hits={}, unmatched={}, kernel_log=(), warnings=())
         if whole:  # These are needed only to merge shards.
             kept = replace(kept, plan=None, collections=())

@@ -11,7 +11,8 @@ from gfxgate.history.install import install_command
 from gfxgate.history.reading import EVERYTHING, Filters, History
 from gfxgate.history.summaries import Summary
 from gfxgate.records import Record, Run, Verdict
-from gfxgate.results.review import MOST_DROP, wheel_of
+from gfxgate.results.review import MOST_DROP
+from gfxgate.results.wheels import wheel_of
 
 RECENT_BUILDS = 5
 """A suite that ran on most of this many builds is expected of the next."""

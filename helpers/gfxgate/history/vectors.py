@@ -15,7 +15,8 @@ from gfxgate.history.slots import Slots
 from gfxgate.history.store import Database
 from gfxgate.records import Record
 from gfxgate.results.causes import error_of
-from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Attempt, Outcome, Result, RuleNote
+from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Attempt, Outcome, Result
+from gfxgate.results.victims import victims_in
 
 MESSAGE_LIMIT = 500
 
@@ -88,7 +89,9 @@ class Failure(Record, frozen=True, omit_defaults=True, gc=False):
     ruled: bool = False
     """A rule covered the test."""
     suspect: bool = False
-    """The test was in flight when a GPU, the machine or its process's device died."""
+    """The test was in flight when a GPU or the machine died."""
+    victim: bool = False
+    """An earlier test in its process made it fail."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ class Vectors:
         width = max(slots.keys, default=-1) + 1
         outcomes, times = bytearray(width), bytearray(width)
         totals: defaultdict[int, float] = defaultdict(float)
-        failures = {}
+        failed = {}
         files, passed, passed_code = slots.files, Outcome.PASSED, Code.PASSED.value
         for slot, result in zip(own, results, strict=True):
             if result.attempts:
@@ -118,22 +121,26 @@ class Vectors:
             if code != Code.NOT_RUN:
                 totals[files[slot]] += 0
             if code in _WITH_A_MESSAGE:
-                failures[slot] = _failure_of(result)
+                failed[slot] = result
         for slot, seconds in totals.items():
             outcomes[slot] = outcomes[slot] or Code.COLLECTED
             times[slot] = step_of(seconds)
+        victims = victims_in(failed.values())
+        failures = {slot: _failure_of(one, one.key in victims) for slot, one in failed.items()}
         return cls(bytes(outcomes.rstrip(b"\0")), bytes(times.rstrip(b"\0")), failures)
 
     def results(self, slots: Slots) -> list[Result]:
-        """Results with just enough in them to be merged, and to give the same vectors again."""
+        """Results with just enough in them to be merged, and to give the same outcomes again."""
         keys, times = slots.keys, self.times.ljust(len(self.outcomes), b"\0")
-        attempts = {code: (Attempt(outcome),) for code, outcome in OUTCOMES.items()}
+        attempts = {
+            code: (Attempt(Outcome.FAILED if code in _EXCUSED.values() else outcome),)
+            for code, outcome in OUTCOMES.items()
+        }
+        del attempts[Code.COLLECTED]
         return [
-            _failed_result(keys[slot], code, step, self.failures[slot])
-            if code in _WITH_A_MESSAGE
-            else Result(*keys[slot], OUTCOMES[code], SECONDS[step], attempts[code] if step else ())
+            Result(*keys[slot], OUTCOMES[code], SECONDS[step], attempts[code] if step else ())
             for slot, (code, step) in enumerate(zip(self.outcomes, times, strict=True))
-            if code and code != Code.COLLECTED
+            if code in attempts
         ]
 
     def save(self, database: Database, digest: str, *, fast: bool) -> None:
@@ -165,15 +172,6 @@ def _code_of(result: Result) -> int:
     return _CODES[result.outcome]
 
 
-def _failure_of(result: Result) -> Failure:
+def _failure_of(result: Result, victim: bool) -> Failure:
     message = error_of(result)[0][:MESSAGE_LIMIT]
-    suspect = any(attempt.suspect or attempt.poisoned for attempt in result.attempts)
-    return Failure(message, ruled=result.rule is not None, suspect=suspect)
-
-
-def _failed_result(key: tuple[str, str], code: int, step: int, failure: Failure) -> Result:
-    first = OUTCOMES[code] if code in RED else Outcome.FAILED
-    attempts = [Attempt(first, message=failure.message, suspect=failure.suspect)]
-    attempts += [Attempt(Outcome.PASSED)] if code == Code.FLAKY else []
-    rule = RuleNote("", "xfail", "") if failure.ruled else None
-    return Result(*key, OUTCOMES[code], SECONDS[step], tuple(attempts), failure.message, rule)
+    return Failure(message, result.rule is not None, result.suspect, victim)
