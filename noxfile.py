@@ -81,7 +81,10 @@ def wine(session: nox.Session) -> None:
 def slurm(session: nox.Session) -> None:
     """Run a night, with a requeue, on a one-node Slurm of its own; see docs/ci.md."""
     install(session, "tests")
-    session.run("pytest", "tests/real_slurm.py", *session.posargs)
+    # Slurm's getaddrinfo finds nothing while 127.0.0.1 is the only address.
+    loopback = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"'
+    own_network = ["unshare", "--net", "sh", "-c", loopback, "sh"]
+    session.run(*own_network, "pytest", "tests/real_slurm.py", *session.posargs, external=True)
 
 
 @nox.session(default=False)
