@@ -62,6 +62,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("mypy", "--platform=win32")
+    session.run("lint-imports", "--no-cache")
     session.run("gfxgate", "skips", "lint")
     session.run("zizmor", "--offline", "--quiet", ".github/workflows")
     if actionlint := shutil.which("actionlint"):

@@ -50,7 +50,9 @@ def cluster(lab, tmp_path_factory):
     munged += [f"--{flag}={state}/munge.{suffix}" for flag, suffix in munge_files.items()]
 
     def call(*words, check=True):
-        done = subprocess.run(words, cwd=lab.path, env=lab.env, capture_output=True, text=True)
+        done = subprocess.run(
+            words, cwd=lab.path, env=lab.env, capture_output=True, text=True, check=False
+        )
         assert not (check and done.returncode), done.stderr
         return done.stdout
 
@@ -83,7 +85,9 @@ def test_a_requeued_shard_resumes_and_the_gate_waits_for_it(lab, server, cluster
     lab.write("ran", "")
     server.publish("multi", BUILD, commit=lab.commit(), targets=["gfx1100"])
     filters = ("--torch", "2.10", "--family", "gfx110X", "--python", PYTHON, "--num-shards", "2")
-    lab.write("night.sh", lab.gfxgate("matrix", *filters, "--pin", "--format", "slurm").exits(0).out)
+    lab.write(
+        "night.sh", lab.gfxgate("matrix", *filters, "--pin", "--format", "slurm").exits(0).out
+    )
     lab.env["GFXGATE_NIGHT"] = "a night"
     assert "Submitted 2 shards" in cluster("bash", "night.sh", "--time=30")
 

@@ -242,3 +242,19 @@ def test_a_merged_run_keeps_what_each_shard_knew_of_its_machine(desk):
     assert merged["kernel_log"] == ["reset 1", "reset 2"]
     assert merged["unavailable"] == ["z3", "p1", "p2"]
     assert merged["plan"]["tree_digest"] == "same"
+
+
+def test_the_history_holds_the_count_and_remembers_an_accepted_drop(desk):
+    def night(number, tests, *words):
+        desk.run(f"night{number}", passes(tests))
+        verdict = desk.gate(f"night{number}", "--history", "history", *words)
+        assert cli.main(["history", "add", f"night{number}", "--history", "history"]) == 0
+        return verdict
+
+    assert [night(1, 50), night(2, 14), night(3, 14)] == ["passed", "incomplete", "incomplete"]
+    both = ("--history", "history", "--baseline", "night2")
+    assert desk.both("night3", *both, out="report") == "incomplete"
+    assert [night(4, 14, "--accept-drop"), night(5, 14)] == ["passed", "passed"]
+    assert desk.gate("night5", "--history", "history", "--baseline", "night1") == "incomplete"
+    (desk.path / "history").write_text("damaged")
+    assert cli.main(["gate", "night5", "--history", "history"]) == 2

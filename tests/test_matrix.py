@@ -2,11 +2,16 @@
 
 import json
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 
 from gfxgate import cli
+from gfxgate.records import Cell
+from gfxgate.results import durations
 from lab import PYTHON
+from recorded import record, result
 from standins.indexes import GFX110X
 
 ONE_FAMILY = ("--family", "gfx110X", "--os", "linux")
@@ -16,8 +21,10 @@ ONE_FAMILY = ("--family", "gfx110X", "--os", "linux")
 def matrix(tmp_path, monkeypatch, capsys):
     """The jobs, or else the error. Nothing here reads an index."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GFXGATE_HOME", raising=False)
 
     def call(*words):
+        capsys.readouterr()
         code = cli.main(["matrix", *words])
         out, err = capsys.readouterr()
         assert (code, bool(out)) in ((0, True), (2, False))
@@ -71,3 +78,20 @@ def test_a_deeply_nested_matrix_is_refused(tmp_path, capsys, opening):
     (tmp_path / "matrix.json").write_text(opening + "[" * 200_000)
     assert cli.main(["gate", str(tmp_path), "--expect", str(tmp_path / "matrix.json")]) == 2
     assert "is not a matrix" in capsys.readouterr().err
+
+
+def test_all_shards_get_the_durations_that_the_history_had_when_the_matrix_was_made(
+    matrix, tmp_path
+):
+    def folders(day, seconds):
+        record(tmp_path / day, [result("test_x", seconds=seconds)], started=f"2026-01-{day}")
+        assert cli.main(["history", "add", day, "--history", "history"]) == 0
+        jobs = matrix("--torch", "2.10", *ONE_FAMILY, "--num-shards", "2", "--history", "history")
+        return {shlex.split(job["options"])[-1] for job in jobs}
+
+    (first,), (second,) = folders("01", 1), folders("02", 60)
+    cell = Cell("2.10", "gfx110X", "linux", "3.12", "core")
+    times = [
+        durations.load(Path(one), cell)[""]["test_a.py::TestA::test_x"] for one in (first, second)
+    ]
+    assert times == pytest.approx([1, 60], rel=0.1)

@@ -6,11 +6,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from gfxgate import catalog, console, matrix, reports, values
+from gfxgate.cli import history_file
 from gfxgate.cli import matrix as matrix_command
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.reports import github, terminal
 from gfxgate.results import merge
 from gfxgate.results.attempts import nothing_in
+from gfxgate.results.baseline import Baseline, Both
 from gfxgate.results.earlier import EarlierRuns
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.merge import Survey
@@ -35,6 +37,7 @@ def _add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--baseline", metavar="RUN", help="earlier runs or a report, to compare with"
     )
+    history_file.add_flag(parser, "compare with the earlier runs in this history")
     parser.add_argument(
         "--max-drop",
         type=values.whole(0, 100),
@@ -96,9 +99,24 @@ def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
     waived = [settings.family(name).name for name in matrix_command.words(arguments.waive)]
     expected = matrix.expected_in(Path(arguments.expect)) if arguments.expect else []
     survey.expect(one.cell for one in expected)
-    baseline = None
-    if arguments.baseline:
-        earlier = merge.found_in([arguments.baseline])
-        baseline = EarlierRuns(earlier, alone=len(survey.shards) == 1)
+    baseline = _baseline(arguments, alone=len(survey.shards) == 1)
     most_drop = arguments.max_drop / 100
     return Review(survey, expected, baseline, most_drop, arguments.accept_drop, waived)
+
+
+def _baseline(arguments: argparse.Namespace, *, alone: bool) -> Baseline | None:
+    history, earlier = _history(history_file.named(arguments)), None
+    if arguments.baseline:
+        earlier = EarlierRuns(merge.found_in([arguments.baseline]), alone=alone and not history)
+    return Both(history, earlier) if history and earlier else history or earlier
+
+
+def _history(path: Path | None) -> Baseline | None:
+    if not path:
+        return None
+    if not path.exists():
+        console.warn(f"there is no history at {path} yet, so nothing is compared with it")
+        return None
+    from gfxgate.history.baseline import HistoryBaseline
+
+    return HistoryBaseline(path)

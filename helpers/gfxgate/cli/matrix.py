@@ -2,11 +2,14 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 
 from gfxgate import catalog, console, matrix, slurm, values
 from gfxgate.catalog import SYSTEMS, Catalog
+from gfxgate.cli import history_file
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.errors import BadInput
+from gfxgate.matrix import Matrix
 from gfxgate.text import redact, unknown
 
 MATRIX_PYTHON = "3.12"
@@ -39,6 +42,18 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--with-runnerless", action="store_true", help="keep the cells that have no runner label"
     )
+    history_file.add_flag(parser, "balance the shards by the durations in this history")
+    parser.add_argument(
+        "--durations",
+        default="",
+        metavar="DIR",
+        help="where the jobs find durations; with --history they are written there",
+    )
+    parser.add_argument(
+        "--new-builds-only",
+        action="store_true",
+        help="pin, and leave out the cells whose wheel has a full verdict in the history",
+    )
     parser.add_argument(
         "--format",
         choices=("github", "slurm"),
@@ -56,11 +71,32 @@ def print_matrix(arguments: argparse.Namespace) -> int:
     """Print the CI matrix: JSON for GitHub Actions, or a script for Slurm."""
     settings = catalog.load()
     jobs = matrix.build(settings, _filters(arguments, settings))
+    history = history_file.named(arguments)
+    if arguments.new_builds_only:
+        history = history_file.named_or_default(arguments)
+    if history:
+        jobs = _with_history(jobs, history, arguments)
+    elif arguments.durations:
+        jobs = jobs.with_options("--durations", arguments.durations)
     if arguments.format == "slurm":
-        console.say_verbatim(slurm.script(settings, jobs))
+        console.say_verbatim(slurm.script(settings, jobs, str(history or "")))
     else:
         console.say_json(jobs)
     return 0
+
+
+def _with_history(jobs: Matrix, path: Path, arguments: argparse.Namespace) -> Matrix:
+    from gfxgate.history import reading
+    from gfxgate.matrix import from_history
+
+    if not path.exists():
+        console.warn(f"there is no history at {path} yet, so every cell runs, without durations")
+        return jobs
+    with reading.opened(path) as history:
+        if arguments.new_builds_only:
+            jobs = from_history.new_builds_only(jobs, history)
+        folder = from_history.save_durations(jobs, history, arguments.durations)
+    return jobs.with_options("--durations", folder)
 
 
 def _filters(arguments: argparse.Namespace, settings: Catalog) -> matrix.Filters:
@@ -85,7 +121,7 @@ def _filters(arguments: argparse.Namespace, settings: Catalog) -> matrix.Filters
         suites=words(arguments.suite) or ["core"],
         num_shards=arguments.num_shards,
         index=arguments.index,
-        pin=arguments.pin,
+        pin=arguments.pin or arguments.new_builds_only,
         with_runnerless=arguments.with_runnerless or for_slurm,
         torch_versions=_parsed("--torch-version", values.version, arguments.torch_version),
         most_jobs=slurm.ARRAY_LIMIT if for_slurm else matrix.GITHUB_LIMIT,

@@ -123,7 +123,11 @@ def _durations_in_history(path: Path, cell: Cell) -> Durations:
 def with_plan(run: Run, request: Request, machine: Machine, seconds: Durations) -> Run:
     """The rules that apply and the files to run. A resumed run keeps those that it began with."""
     options, tree = request.options, tree_of(run, request)
-    if run.plan and tree and run.plan.tree_digest not in ("", plan.tree_digest(tree, run.plan.tasks)):
+    if (
+        run.plan
+        and tree
+        and run.plan.tree_digest not in ("", plan.tree_digest(tree, run.plan.tasks))
+    ):
         raise BadInput(
             f"the tests in {tree.tests} were edited after this run began. "
             "Undo the edits, or start a new run with another --out."

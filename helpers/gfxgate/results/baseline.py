@@ -91,6 +91,9 @@ class Baseline(Protocol):
     def before(self, run: Run) -> CellBaseline:
         """The past of this run's cell, which does not include the run itself."""
 
+    def accept_drop(self, runs: Iterable[Run]) -> None:
+        """Remember, if there is a place to, that these runs' counts are the expected ones."""
+
 
 @dataclass(frozen=True)
 class Both:
@@ -110,3 +113,8 @@ class Both:
         first, second = self.first.before(run), self.second.before(run)
         expected = max(first.expected, second.expected)
         return replace(first if first.compared else second, expected=expected)
+
+    def accept_drop(self, runs: Iterable[Run]) -> None:
+        runs = list(runs)
+        self.first.accept_drop(runs)
+        self.second.accept_drop(runs)

@@ -37,6 +37,9 @@ class EarlierRuns:
             attempts = [attempt for attempt in attempts if attempt[1].started > carried_at]
         return _with_runs(baseline, attempts)
 
+    def accept_drop(self, runs: Iterable[Run]) -> None:
+        """Earlier folders are never written to. The next report carries the new counts."""
+
 
 def _with_runs(baseline: CellBaseline, attempts: Sequence[Shard]) -> CellBaseline:
     ran: set[Key] = set()

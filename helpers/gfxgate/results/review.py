@@ -72,6 +72,9 @@ class Review:
             self._runs[run.cell] = run
             self._carried[run.cell] = Carried.of(run.cell, replace(after, expected=run.expected))
             yield ReviewedCell(merged, before)
+        accepted = [run for run in self._runs.values() if run.accepted_drop]
+        if self._baseline and self._accept_drop and accepted:
+            self._baseline.accept_drop(accepted)
 
     def decision(self) -> Decision:
         if not self._runs:
@@ -92,11 +95,6 @@ class Review:
             max((run.started for run in self._runs.values()), default=""),
             tuple(carried.values()),
         )
-
-    @property
-    def accepted(self) -> list[Run]:
-        """The runs whose lower number of tests is the new normal."""
-        return [run for run in self._runs.values() if run.accepted_drop]
 
     def _judged(self, merged: Merged, expected: int) -> Merged:
         run, gaps = merged.run, gaps_of(merged.run)

@@ -56,6 +56,10 @@ class Job(Record, frozen=True, kw_only=True):
 class Matrix(Record, frozen=True):
     include: list[Job]
 
+    def with_options(self, *words: str) -> "Matrix":
+        more = shell_command(words, "linux")
+        return Matrix([replace(job, options=f"{job.options} {more}") for job in self.include])
+
 
 @dataclass(frozen=True)
 class Filters:
