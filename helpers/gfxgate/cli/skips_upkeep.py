@@ -1,8 +1,9 @@
 """gfxgate skips suggest and audit: changing the rules by the evidence of runs."""
 
 import argparse
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,10 +11,11 @@ from msgspec.structs import replace
 from gfxgate import console, pipeline, values
 from gfxgate.catalog import Catalog
 from gfxgate.catalog import load as load_catalog
-from gfxgate.cli import rule_files, run_flags, run_options
-from gfxgate.cli.parsing import Commands, command
+from gfxgate.cli import history_file, rule_files, run_flags, run_options
+from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.errors import BadInput
 from gfxgate.options import Options, Role
+from gfxgate.records import Rule
 from gfxgate.request import Request
 from gfxgate.results.folder import RunFolder
 from gfxgate.rules import audit, folders, load, renames, suggest, write
@@ -58,24 +60,39 @@ def add_commands(commands: Commands) -> None:
     run_flags.add_to(parser, _AUDIT)
 
 
-def _add_history_flags(parser) -> None:
-    pass
+def _add_history_flags(parser: Parser) -> None:
+    history_file.add_flag(parser, "take evidence from this history file")
+    parser.add_argument(
+        "--days", type=history_file.days(1), metavar="N", help="only the history's last N days"
+    )
+
+
+def _history(arguments: argparse.Namespace, rules: Sequence[Rule], *, needed: bool) -> Evidence:
+    """The evidence of the history file, if a flag asks for it or there is no other."""
+    if not (arguments.history or arguments.days or needed):
+        return Evidence()
+    from gfxgate.history import reading, summaries
+    from gfxgate.history.evidence import evidence_in
+
+    filters = reading.Filters(since=summaries.days_ago(arguments.days) if arguments.days else "")
+    with reading.opened(history_file.named_or_default(arguments)) as history:
+        return evidence_in(history, filters, rules)
 
 
 def suggest_rules(arguments: argparse.Namespace) -> int:
     """Turn unexpected failures into rules."""
-    folder = arguments.write or Path("skips")
-    loaded = rule_files.loaded(arguments, load_catalog(), [str(folder)] if folder.is_dir() else [])
-    evidence = Evidence()
+    evidence = _history(arguments, [], needed=not arguments.runs)
     for problem in folders.add_runs(evidence, arguments.runs) if arguments.runs else ():
         console.warn(problem)
     for cell, sources in evidence.sources.items():
         if any(source.blocked and not source.from_history for source in sources):
             console.warn(f"{cell.name} was blocked, so its failures prove nothing")
 
-    renamed = renames.find(loaded.rules, evidence)
-    for rename in renamed:
-        console.note(f"rename: {rename.rule.source} {rename}")
+    folder = arguments.write or Path("skips")
+    paths = [str(folder)] if folder.is_dir() else []
+    paths += () if arguments.skips else _rule_files_of_the_runs(evidence)
+    loaded = rule_files.loaded(arguments, load_catalog(), paths)
+    renamed = _renames(loaded.rules, evidence)
     extended = [replace(rename.rule, tests=rename.new) for rename in renamed]
     found = suggest.suggest(evidence, [*loaded.rules, *extended])
     for why, tests in found.refused.items():
@@ -92,6 +109,20 @@ def suggest_rules(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _rule_files_of_the_runs(evidence: Evidence) -> list[str]:
+    """Those that each cell's latest run was given, as far as they exist here."""
+    latest = (sources[-1].run for sources in evidence.sources.values())
+    paths = dict.fromkeys(path for run in latest for path in run.options.skips)
+    return list(filter(os.path.exists, paths))
+
+
+def _renames(rules: Sequence[Rule], evidence: Evidence) -> list[renames.Rename]:
+    found = renames.find(rules, evidence)
+    for rename in found:
+        console.note(f"rename: {rename.rule.source} {rename}")
+    return found
+
+
 def _is_in(path: Path, folder: Path) -> bool:
     return path.parent.resolve().is_relative_to(folder.resolve())
 
@@ -103,8 +134,10 @@ def audit_rules(arguments: argparse.Namespace) -> int:
     if options.dry_run or options.install_only:
         raise BadInput(f"gfxgate.toml asks for a preview, but {_NEW_RUNS_ONLY}")
     loaded = load.load(catalog, options.skips, shipped=options.default_skips).checked()
-    repeat = 1 if arguments.repeat is None else arguments.repeat
-    evidence = Evidence()
+    repeat = arguments.repeat
+    if repeat is None:
+        repeat = 0 if arguments.history else 1
+    evidence = _history(arguments, loaded.rules, needed=not (repeat or arguments.runs))
     if problems := folders.add_runs(evidence, arguments.runs) if arguments.runs else []:
         raise BadInput(
             f"no rule is judged, since a run that is lost may have failed. {problems[0]}"
@@ -123,8 +156,10 @@ def audit_rules(arguments: argparse.Namespace) -> int:
     totals = ", ".join(f"{number:,} {state}" for state, number in sorted(states.items()))
     console.say(totals or "No rule applies.")
 
-    names = [(one.rule, one.name, ()) for one in findings if one.removable]
-    names += ((one.rule, one.old, one.names) for one in renames.find(loaded.rules, evidence))
+    names: list[tuple[Rule, str, Sequence[str]]] = [
+        (one.rule, one.name, ()) for one in findings if one.removable
+    ]
+    names += ((one.rule, one.old, one.names) for one in _renames(loaded.rules, evidence))
     (rule_files.save if arguments.write else rule_files.show)(rule_files.edits(loaded, names))
     return 0
 

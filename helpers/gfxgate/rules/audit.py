@@ -11,7 +11,15 @@ from gfxgate.catalog import Catalog
 from gfxgate.records import Rule
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import VERSIONED, Setup, clauses, in_range, release
-from gfxgate.rules.evidence import Evidence, Failure, Observation, Source, State, by_cell
+from gfxgate.rules.evidence import (
+    PASSES_AFTER_FLAKINESS,
+    Evidence,
+    Failure,
+    Observation,
+    Source,
+    State,
+    by_cell,
+)
 from gfxgate.rules.match import Hit, Matcher, fits_variant
 from gfxgate.text import first_line, some
 from gfxgate.versions import channel_of
@@ -129,16 +137,10 @@ def _weigh(finding: Finding, observations: list[Observation], sources: list[Sour
     failed = [n for n, run in enumerate(judged) if _failures(run)]
     passes = judged[failed[-1] + 1 :] if failed else judged
     history = any(source.from_history for source in sources)
-    # A pass between two failures shows that the test is flaky, whatever the rule says.
-    flaky = finding.rule.action == "flaky" or any(b - a > 1 for a, b in itertools.pairwise(failed))
-    if history:
-        needed = PASSES_IN_HISTORY_FOR_FLAKY if flaky else PASSES_IN_HISTORY
-    else:
-        needed = PASSES_FOR_FLAKY if flaky else PASSES
-
+    needed = _passes_needed(finding.rule, failed, history=history)
     # Only history can show that a test was fixed: runs that were made or named all count.
-    fixed = finding.rule.action != "flaky" and len(passes) >= needed
-    if failed and not (fixed and all(judged[n][0].source.from_history for n in failed)):
+    fixed = len(passes) >= needed and all(judged[n][0].source.from_history for n in failed)
+    if failed and not fixed:
         finding.failed_in.append(judged[failed[-1]][0].setup)
         finding.failures += _failures(judged[failed[-1]])
     elif len(passes) >= needed:
@@ -146,9 +148,19 @@ def _weigh(finding: Finding, observations: list[Observation], sources: list[Sour
     elif passes:
         finding.waiting_in.append(passes[-1][0].setup)
         more = f"{needed} passes in a row" if history else f"--repeat {needed}"
-        finding.wait = f"it passed, but a {finding.rule.action} rule needs {more}"
+        finding.wait = f"it passed, but this {finding.rule.action} rule needs {more}"
     elif history and any(one.state is State.UNTESTED for one in runs[-1]):
         finding.waiting_in.append(runs[-1][0].setup)
+
+
+def _passes_needed(rule: Rule, failed: Sequence[int], *, history: bool) -> int:
+    """`failed` has the positions of a cell's failures among its passes and failures."""
+    passed_between = any(later - earlier > 1 for earlier, later in itertools.pairwise(failed))
+    if rule.action != "flaky" and not passed_between:
+        return PASSES_IN_HISTORY if history else PASSES
+    if failed:
+        return PASSES_AFTER_FLAKINESS
+    return PASSES_IN_HISTORY_FOR_FLAKY if history else PASSES_FOR_FLAKY
 
 
 def _failures(run: Iterable[Observation]) -> list[Failure]:

@@ -17,6 +17,9 @@ from gfxgate.results.victims import victims_in
 from gfxgate.rules.conditions import Setup
 from gfxgate.rules.match import Hit, Matcher
 
+PASSES_AFTER_FLAKINESS = 20
+"""A flaky test counts as fixed when this many runs in a row have passed it."""
+
 
 class State(Enum):
     PASSED = auto()
@@ -69,6 +72,9 @@ class Source:
     def has_all_tests(self) -> bool:
         return self.has_all_ruled_tests and self.run.selection.whole_files
 
+    def observed(self, variant: str, state: State) -> "Observation":
+        return Observation(self, dataclasses.replace(self.setup, variant=variant), state)
+
 
 class Observation(NamedTuple):
     """One test in one run."""
@@ -106,7 +112,7 @@ class Evidence:
         source = Source(run, frozenset(one.file for one in run.collections) - hidden)
         self.sources[run.cell].append(source)
         victims = victims_in(results)
-        observe = cache(lambda variant, state: observation(source, variant, state))
+        observe = cache(source.observed)
         for result in results:
             if failure := _failure_of(result, victim=result.key in victims):
                 seen = observe(result.variant, State.FAILED)._replace(failure=failure)
@@ -138,10 +144,6 @@ class Evidence:
             and source.run.options.variant in (None, last.setup.variant)
             for source in self.runs_after(last.source)
         )
-
-
-def observation(source: Source, variant: str, state: State) -> Observation:
-    return Observation(source, dataclasses.replace(source.setup, variant=variant), state)
 
 
 def by_cell(observations: Iterable[Observation]) -> dict[Cell, list[Observation]]:

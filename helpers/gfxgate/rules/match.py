@@ -1,7 +1,7 @@
 """Which rules name which tests. A name matches whole, and only `*` is a wildcard."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -125,7 +125,7 @@ class Matcher:
         """Those of a file's ids that rules name, each with all that name it."""
         applying = set(self.about(file, variant))
         tables = [names for pattern, names in self._names.items() if wildcard(pattern, file)]
-        exact = self._exact.get(file, {})
+        exact: Mapping[str, list[Hit]] = self._exact.get(file, {})
         for test in ids if applying else ():
             whole = name_of(test)
             owner, name = split_class(whole)

@@ -58,12 +58,13 @@ def _successors(evidence: Evidence, rule: Rule, file: str, old: list[Observation
     tests = evidence.files[file]
     for test, observations in tests.items():
         applying = [one for one in observations if one.setup.admits(rule)]
-        failed = [one.failure for one in applying if one.failure and one.source in after]
+        last = next((one for one in reversed(applying) if one.source in after), None)
         if (
-            failed
+            last
+            and last.failure
             and not ids.is_file(test)
-            and not evidence.is_gone(test, observations[-1])
-            and _same_error(rule, failures, failed[-1])
+            and not evidence.is_gone(test, last)
+            and _same_error(rule, failures, last.failure)
             and not any(one.source in before for one in observations)
             and (rule.action == "flaky" or not any(one.passed for one in applying))
             and (rule.exact or not scope.with_names(Rule(file, (), ""), [test], tests).exact)

@@ -13,9 +13,17 @@ from gfxgate.results.outcomes import Outcome
 from gfxgate.rules import scope, write
 from gfxgate.rules.conditions import Setup
 from gfxgate.rules.error_text import stable_part
-from gfxgate.rules.evidence import Evidence, Failure, Observation, Rate, State, by_cell
+from gfxgate.rules.evidence import (
+    PASSES_AFTER_FLAKINESS,
+    Evidence,
+    Failure,
+    Observation,
+    Rate,
+    State,
+    by_cell,
+)
 from gfxgate.rules.match import Matcher
-from gfxgate.text import Word, first_line
+from gfxgate.text import Word, first_line, wildcard
 
 LOWEST_FLAKY_RATE = 0.05
 """Of the runs in a history. A rarer failure is left to retries."""
@@ -164,7 +172,8 @@ class _Test:
         rate = self._evidence.flaky.get(
             (first.source.run.cell, self._id, first.setup.variant or "")
         )
-        if rate and rate.failures >= LOWEST_FLAKY_RATE * rate.runs:
+        recent = sum(one.passed for one in series[max(failed_at) + 1 :]) < PASSES_AFTER_FLAKINESS
+        if rate and recent and rate.failures >= LOWEST_FLAKY_RATE * rate.runs:
             return rate
         passed = {one.setup for one in series if one.passed and not one.source.from_history}
         if any(series[n].setup in passed and not series[n].source.from_history for n in failed_at):
@@ -173,8 +182,15 @@ class _Test:
 
     def _passed_in(self) -> set[Setup]:
         """Where the test passed. For a file, where any of its tests did."""
-        tests = self._evidence.files[self._file]
-        own = tests.values() if ids.is_file(self._id) else [self._observations]
+        own = [self._observations]
+        if ids.is_file(self._id):  # No rule for a whole file is exact, so a * in its name is wild.
+            files = self._evidence.files
+            own = [
+                seen
+                for file in files
+                if wildcard(self._file, file)
+                for seen in files[file].values()
+            ]
         return {one.setup for observations in own for one in observations if one.passed}
 
     def _offer_suspect(self, setup: Setup, failure: Failure) -> None:

@@ -1,0 +1,104 @@
+"""The history as evidence for `skips suggest` and `skips audit`."""
+
+import functools
+from collections.abc import Sequence
+
+from gfxgate import ids
+from gfxgate.history import vectors
+from gfxgate.history.flaky import flaky_tests
+from gfxgate.history.reading import Filters, History, Timeline
+from gfxgate.history.slots import Slots
+from gfxgate.history.vectors import FAILING, OUTCOMES, PASSING, RED, Code
+from gfxgate.records import Rule
+from gfxgate.results.outcomes import Outcome
+from gfxgate.rules.evidence import (
+    Evidence,
+    Failure,
+    Observation,
+    Rate,
+    Source,
+    State,
+    is_machines_fault,
+)
+from gfxgate.rules.match import Matcher
+
+_STATES: dict[int, State] = {
+    **dict.fromkeys(OUTCOMES, State.SKIPPED),
+    **dict.fromkeys(PASSING, State.PASSED),
+    **dict.fromkeys([*FAILING, Code.FLAKY], State.FAILED),
+    **dict.fromkeys([Code.DESELECTED, Code.NOT_RUN], State.UNTESTED),
+}
+del _STATES[Code.COLLECTED]  # A file that works has no result.
+_PASSES = vectors.table(lambda code: _STATES.get(code) is State.PASSED)
+
+
+def evidence_in(history: History, filters: Filters, rules: Sequence[Rule]) -> Evidence:
+    """Every run of the tests that failed or that rules name, and the last pass of the others."""
+    evidence = Evidence()
+    for test in flaky_tests(history, filters):
+        for one in test.cells:
+            evidence.flaky[one.cell, test.id, test.variant] = Rate(one.failures, one.runs)
+    slots_of = functools.cache(functools.partial(Slots, history.database))
+    ruled_in = functools.cache(lambda suite: _ruled(slots_of(suite), rules))
+    for timeline in history.timelines(filters):
+        slots = slots_of(timeline.cell.suite)
+        sources = _sources(history, timeline, slots)
+        evidence.sources[timeline.cell] += sources
+        followed = timeline.failed_slots | ruled_in(timeline.cell.suite)
+        _add_tests(evidence, timeline, slots, sources, followed)
+    return evidence
+
+
+def _ruled(slots: Slots, rules: Sequence[Rule]) -> set[int]:
+    by_file: dict[str, set[str]] = {}
+    for test, _ in slots.by_key:
+        by_file.setdefault(ids.file_of(test), set()).add(test)
+    matcher = Matcher(rules)
+    named = {test for file, own in by_file.items() for test, _ in matcher.match(file, own)}
+    return {slot for (test, _), slot in slots.by_key.items() if test in named}
+
+
+def _sources(history: History, timeline: Timeline, slots: Slots) -> list[Source]:
+    files = [
+        (slots.keys[slot][0], timeline.outcomes.column(slot)) for slot in {*slots.files.values()}
+    ]
+    return [
+        Source(
+            history.record(run),
+            frozenset(file for file, codes in files if codes[index] == Code.COLLECTED),
+            from_history=True,
+        )
+        for index, run in enumerate(timeline.runs)
+    ]
+
+
+def _add_tests(
+    evidence: Evidence, timeline: Timeline, slots: Slots, sources: list[Source], followed: set[int]
+) -> None:
+    @functools.cache
+    def observe(index: int, variant: str, code: int) -> Observation:
+        return sources[index].observed(variant, _STATES[code])
+
+    for slot, (test, variant) in slots.keys.items():
+        codes = timeline.outcomes.column(slot)
+        if slot in followed:
+            indexes = [index for index, code in enumerate(codes) if code in _STATES]
+        else:
+            last_pass = codes.translate(_PASSES).rfind(1)
+            indexes = [last_pass] if last_pass >= 0 else []
+        for index in indexes:
+            seen = observe(index, variant, codes[index])
+            if seen.state is State.FAILED and (stored := timeline.failure(index, slot)):
+                seen = seen._replace(failure=_failure(codes[index], stored))
+            evidence.of(test).append(seen)
+
+
+@functools.lru_cache(1 << 14)
+def _failure(code: int, stored: vectors.Failure) -> Failure:
+    return Failure(
+        OUTCOMES[code] if code in RED else Outcome.FAILED,
+        (stored.message,),
+        passed_on_retry=code == Code.FLAKY,
+        excused=code in FAILING - RED,
+        innocent=stored.suspect or is_machines_fault([stored.message]),
+    )

@@ -1,0 +1,125 @@
+"""`skips suggest` and `skips audit` with a history file."""
+
+import pytest
+import tomli
+
+from nights import BLOCKED
+from nights import nights as nights
+from recorded import result
+
+HISTORY = ("--history", "h.sqlite", "--no-default-skips")
+CLOSE, OTHER = "AssertionError: Scalars are {} apart", "RuntimeError: HIP error"
+
+
+def write_rules(nights, text):
+    path = nights.path / "skips" / "test_a.toml"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def rule(tests, action="xfail", more=""):
+    return (
+        f'[[rule]]\nfile = "test_a.py"\ntests = {tests}\nreason = "r"\naction = "{action}"\n{more}'
+    )
+
+
+def ask(nights, *words):
+    nights.history("add", "runs", "--history", "h.sqlite").exits(0)
+    return nights.gfxgate("skips", *words, *HISTORY).exits(0)
+
+
+def test_a_rate_gives_a_flaky_rule_and_a_regression_gives_none(nights):
+    nights.play(
+        test_comes_and_goes="pfppfppfpp",
+        test_retried="pprppppprp",
+        test_always="ffffffffff",
+        test_regressed="ppppppffff",
+        test_fixed="ffffpppppp",
+        test_removed="ffffff    ",
+        test_disabled="ffffffssss",
+        test_crashes_at_times="pcppcppcpp",
+    )
+    nights.play(
+        fields={"family": "gfx1151", "os": "windows"}, test_comes_and_goes="ppp", test_always="fff"
+    )
+    said = ask(nights, "suggest", "--write", "skips").said
+    rules = tomli.loads((nights.path / "skips/test_a.toml").read_text())["rule"]
+    assert [(r["tests"], r["action"], r.get("os"), r["reason"]) for r in rules] == [
+        (
+            ["TestA::test_comes_and_goes"],
+            "flaky",
+            "linux",
+            "Failed in 3 of 10 runs (30%): AssertionError: no",
+        ),
+        (["TestA::test_retried"], "flaky", None, "Failed in 2 of 10 runs (20%): boom"),
+        (["TestA::test_always"], "xfail", None, "AssertionError: no"),
+    ]
+    assert "test_regressed, test_a.py::TestA::test_crashes_at_times: a rule would also" in said
+
+    nights.run(11, [result("test_retried")])  # The rate changes, but the rule is there already.
+    ask(nights, "suggest", "--write", "skips").exits(0, "nothing to suggest")
+
+
+def test_a_name_is_removed_after_enough_passes_in_every_cell(nights):
+    nights.play(
+        test_fixed="fffffffppp",
+        test_too_few="ffffffffpp",
+        test_on_and_off="fpfpfppppp",
+        test_fails_elsewhere="pppppppppp",
+        test_new_elsewhere="pppppppppp",
+        test_calm="pppppppppp",
+        test_flaked="ppeppppppp",
+    )
+    nights.play(
+        fields={"family": "gfx110X"},
+        test_fixed="pppp",
+        test_fails_elsewhere="pppf",
+        test_new_elsewhere="   p",
+    )
+    nights.run(11, [], **BLOCKED)
+    kept = ["test_too_few", "test_on_and_off", "test_fails_elsewhere", "test_new_elsewhere"]
+    text = rule(["test_fixed", *kept]) + rule(["test_calm", "test_flaked"], "flaky")
+    path = write_rules(nights, text)
+
+    ask(nights, "audit", "--skips", "skips").exits(0, "--- skips/test_a.toml")
+    assert path.read_text() == text
+    ask(nights, "audit", "--skips", "skips", "--write")
+    assert [r["tests"] for r in tomli.loads(path.read_text())["rule"]] == [kept, ["test_flaked"]]
+
+
+@pytest.mark.parametrize("error", ["", 'error = "Scalars are * apart"\n'])
+@pytest.mark.parametrize(
+    "command", [("suggest", "--write", "skips"), ("audit", "--skips", "skips", "--write")]
+)
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_rule_follows_its_test_to_a_new_name(nights, command, error, frozen):
+    for night in range(1, 5):
+        name = "test_old" if night < 3 else "test_new"
+        results = [result(name, "failed", CLOSE.format(night / 7)), result("test_fine")]
+        results += [result("test_was_there", "failed", CLOSE.format(1))]
+        results += [result("test_unrelated", "failed", OTHER)] * (night >= 3)
+        nights.run(night, results)
+    if frozen:
+        nights.run(4, [result("test_old", "failed", CLOSE.format(1))], channel="2.10")
+    path = write_rules(nights, rule('[\n  "test_old",  # since May\n]', more=error))
+
+    ask(nights, *command).exits(0, "test_old is gone", "the new TestA::test_new fails")
+    first, *added = tomli.loads(path.read_text())["rule"]
+    assert first["tests"] == ["test_old"] * frozen + ["TestA::test_new"]
+    assert "# since May" in path.read_text()
+    assert not any("TestA::test_new" in one["tests"] for one in added)
+
+
+def test_suggest_shows_a_rename_in_a_file_of_the_runs_and_does_not_write_there(nights):
+    path = nights.path / "mine.toml"
+    path.write_text(rule('"test_old"'))
+    for night, name in enumerate(["test_old", "test_new"], 1):
+        nights.run(night, [result(name, "failed", OTHER)], options={"skips": ("mine.toml",)})
+    ask(nights, "suggest", "--write", "new").exits(0, '+tests = ["TestA::test_new"]')
+    assert path.read_text() == rule('"test_old"')
+
+
+def test_a_missing_history_is_an_error(nights):
+    for command in ("suggest", "audit"):
+        nights.gfxgate("skips", command, *HISTORY).exits(2, "there is no history")
