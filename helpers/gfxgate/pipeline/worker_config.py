@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gfxgate import files
+from gfxgate.masking import Mask
 from gfxgate.pipeline import steps
 from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording
@@ -58,6 +59,7 @@ def opened(
             scratch=scratch,
             durable=bool(request.previous and not request.previous.finished),
             unavailable=prepared.run.unavailable,
+            mask=Mask.of(os.environ, request.options.credentials()),
         )
 
 

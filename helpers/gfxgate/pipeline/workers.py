@@ -1,19 +1,24 @@
 """Runs the supervisor over a prepared run."""
 
 import time
+from collections.abc import Iterable
 
-from gfxgate.errors import BadInput
+from msgspec.structs import replace
+
+from gfxgate.errors import BadInput, GfxgateError
 from gfxgate.options import Options
 from gfxgate.pipeline import worker_config
 from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
-from gfxgate.provision.device import Prober
+from gfxgate.provision.probe import Prober
 from gfxgate.records import Gpu, Stop
 from gfxgate.reports.progress import Progress
 from gfxgate.request import Request
+from gfxgate.results import journal
 from gfxgate.runner.intake import Intake
+from gfxgate.runner.local import LocalSystem
 from gfxgate.runner.pool import Pool
-from gfxgate.runner.supervisor import Supervisor, Watchers
+from gfxgate.runner.supervisor import Hooks, Supervisor
 from gfxgate.text import first_line
 
 
@@ -25,26 +30,38 @@ def refuse_debuggers(options: Options) -> None:
 
 
 def run_tests(request: Request, prepared: Prepared, recording: Recording) -> Stop | None:
-    options, device = request.options, prepared.machine
-    pool = Pool(device.gpus, options.workers, options.gpu_policy)
-    with worker_config.opened(request, prepared, recording, pool.size) as config:
-        ledger = recording.begin_tests()
+    options, machine, suite = request.options, prepared.machine, request.suite
+    pool = Pool(machine.gpus, options.workers, options.gpu_policy, gpus_needed=suite.gpus)
+    with worker_config.opened(request, prepared, recording.folder, pool.size) as config:
+        variables = worker_config.recorded_variables(config, prepared)
+        recording.save(replace(recording.run, variables=variables))
+
+        def probe(gpu: Gpu, thorough: bool) -> str:
+            # Only a check that passed before the run can show that a GPU has changed since.
+            basics = thorough and not suite.is_smoke
+            return first_line(config.mask.text(_lasting_fault(machine.prober, gpu, basics)), 300)
+
+        system, ledger = LocalSystem(config, probe), recording.begin_tests()
+        intake = Intake(recording.run, prepared.durations)
         with Progress(ledger) as progress:
-            watchers = Watchers(
-                sickness=lambda gpu: _lasting_sickness(device.prober, gpu),
-                should_stop=recording.should_stop,
-                on_event=progress.on_event,
-                on_tick=lambda workers: progress.on_tick(worker.activity for worker in workers),
+            hooks = Hooks(
+                recording.should_stop, progress.on_event, lambda now: progress.on_tick(_since(now))
             )
-            return Supervisor(
-                config, pool, ledger, Intake(recording.run, prepared.durations), watchers
-            ).run()
+            writer = journal.Writer(recording.folder.journal)
+            return Supervisor(system, pool, ledger, intake, writer, hooks).run()
 
 
-def _lasting_sickness(prober: Prober, gpu: Gpu) -> str:
+def _since(activities: Iterable[tuple[str, float]]) -> Iterable[tuple[str, float]]:
+    return ((name, time.monotonic() - seconds) for name, seconds in activities)
+
+
+def _lasting_fault(prober: Prober, gpu: Gpu, basics: bool) -> str:
     """A driver may be in the middle of resetting the GPU, so a bad probe is tried once more."""
-    if not prober.trouble(gpu):
+
+    def fault() -> GfxgateError | None:
+        return prober.health(gpu, basics=True).error if basics else prober.trouble(gpu)
+
+    if not fault():
         return ""
     time.sleep(prober.timeout / 10)
-    trouble = prober.trouble(gpu)
-    return first_line(str(trouble), 300) if trouble else ""
+    return str(fault() or "")

@@ -3,12 +3,12 @@
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gfxgate.processes.clock import RunningClock
 from gfxgate.processes.output import Clip, chunks
 
 if sys.platform == "win32":
@@ -42,8 +42,8 @@ def run(command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: floa
     try:
         for reader in readers:
             reader.start()
-        deadline = time.monotonic() + timeout
-        while code is None and time.monotonic() < deadline:
+        clock = RunningClock()
+        while code is None and clock.now() < timeout:
             with suppress(subprocess.TimeoutExpired):
                 code = tree.wait(0.1)  # On Windows, Ctrl-C cannot end a wait.
     finally:

@@ -1,4 +1,4 @@
-"""Putting an exit status into words."""
+"""Describes an exit status in words."""
 
 import re
 import signal
@@ -21,9 +21,9 @@ _WINDOWS_CODES = {
     0xC0000374: "heap corruption",
     0xC0000409: "a fail-fast or an abort",
 }
-# What the GPU runtime or the C++ one says as it goes down. Only ever read after a real death:
+# What the GPU runtime or the C++ one prints before it aborts. It is read only after a real death:
 # some tests provoke these in a child process on purpose.
-_LAST_WORDS = re.compile(
+_FATAL_MESSAGE = re.compile(
     r"Memory access fault by GPU.*|HW Exception by GPU.*|[Aa]borting with error ?: HSA_STATUS.*"
     r"|what\(\): +\S.*"
 )
@@ -40,5 +40,5 @@ def describe(code: int, output: str = "") -> str:
         cause = f"died of an abort (exit status {code})"
     else:
         cause = f"exited with status {code}"
-    last_words = _LAST_WORDS.findall(output)
-    return f"{cause}: {last_words[-1].strip()[:200]}" if last_words else cause
+    fatal = _FATAL_MESSAGE.findall(output)
+    return f"{cause}: {fatal[-1].strip()[:200]}" if fatal else cause

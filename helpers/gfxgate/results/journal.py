@@ -1,7 +1,9 @@
 """The append-only record of a run. Results, progress and --resume are all derived from it."""
 
+import codecs
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -40,35 +42,90 @@ class Collected(_Event, frozen=True):
         return self.file, self.variant
 
 
-class Attempted(_Event, frozen=True):
-    """One attempt at a test, or at a file as a whole."""
-
+class _AboutOne(_Event, frozen=True):
     id: str
+    """Of a test, or of a file as a whole."""
     variant: str
+
+    @property
+    def key(self) -> Key:
+        return self.id, self.variant
+
+
+class Attempted(_AboutOne, frozen=True):
     attempt: Attempt
 
 
-class Stranded(_Event, frozen=True):
+class Suspected(_AboutOne, frozen=True):
+    """An attempt that stands until the check of its GPU has ended, and an Attempted replaces it."""
+
+    attempt: Attempt
+
+
+class Withdrawn(_AboutOne, frozen=True):
+    """The attempt that a worker made at this position is no evidence, and may be made again."""
+
+    worker: str
+    position: int
+    message: str = ""
+
+
+class Stranded(_AboutOne, frozen=True):
     """This test or import was in flight when gfxgate itself, or the machine, died."""
 
-    id: str
+
+class Started(_Event, frozen=True):
+    """A worker has collected its file."""
+
+    worker: str
+    file: str
     variant: str
+    events: int
+    """How many were written before this one. A reader that has seen fewer has lost some."""
+
+
+class Ended(_Event, frozen=True):
+    """A worker has exited, and any fault in its exit has been recorded."""
+
+    worker: str
+    events: int
 
 
 class Fault(_Event, frozen=True):
     message: str
 
 
-Event = Collected | Attempted | Stranded | Fault
+class Unreadable(_Event, frozen=True):
+    """Stands for a damaged line. It is never written."""
+
+
+Event = (
+    Collected | Attempted | Suspected | Withdrawn | Stranded | Started | Ended | Fault | Unreadable
+)
+_decoder = msgspec.json.Decoder(Event)
 
 
 def read(path: Path) -> Iterator[Event]:
-    """The events on disk. A line that a crash tore is passed over, and its test runs again."""
-    decoder = msgspec.json.Decoder(Event)
+    """The events on disk. A last line that a crash tore is ignored, and its test runs again.
+
+    A journal with no Started events may have such lines in the middle, from earlier crashes.
+    """
+    strict = False
     with suppress(FileNotFoundError), path.open("rb") as stream:
         for line in stream:
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                yield decoder.decode(line)
+            if event := _decode(line):
+                strict = strict or isinstance(event, Started)
+                yield event
+            elif strict and line.endswith(b"\n") and line.strip():
+                yield Unreadable()
+
+
+def _decode(line: bytes) -> Event | None:
+    try:
+        event: Event = _decoder.decode(line.removeprefix(codecs.BOM_UTF8))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return event
 
 
 class Writer:
@@ -77,10 +134,14 @@ class Writer:
         self._encoder = msgspec.json.Encoder()
         self._waiting = bytearray()
         self._synced = time.monotonic()
-        if self._stream.seek(0, os.SEEK_END):
-            self._stream.seek(-1, os.SEEK_END)
-            if self._stream.read(1) != b"\n":
-                self._waiting += b"\n"
+        with path.open("rb") as stream:
+            last = b"".join(deque(stream, maxlen=1))
+        if last.endswith(b"\n") or not last:
+            return
+        if _decode(last):
+            self._waiting += b"\n"
+        else:  # Left in place, a torn line could not be told from a damaged one.
+            self._stream.truncate(path.stat().st_size - len(last))
 
     def add(self, event: Event) -> None:
         self._encoder.encode_into(event, self._waiting, -1)
@@ -92,10 +153,14 @@ class Writer:
         while self._waiting:
             del self._waiting[: self._stream.write(self._waiting)]
         if wrote and time.monotonic() - self._synced > SYNC_EVERY:
-            os.fsync(self._stream.fileno())
-            self._synced = time.monotonic()
+            self.sync()
+
+    def sync(self) -> None:
+        """Make the events safe from a power cut now."""
+        self._synced = time.monotonic()
+        self.flush()
+        os.fsync(self._stream.fileno())
 
     def close(self) -> None:
         with self._stream:
-            self.flush()
-            os.fsync(self._stream.fileno())
+            self.sync()

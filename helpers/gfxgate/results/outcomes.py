@@ -119,5 +119,5 @@ def judge(attempts: Sequence[Attempt], action: Action | None) -> Outcome:
 
 
 def judge_file(attempts: Sequence[Attempt]) -> Attempt:
-    """The attempt that speaks for a file. No later one erases a failure."""
-    return next((one for one in attempts if one.outcome in FAILURES), attempts[0])
+    """The attempt that decides a file's outcome: its first failure, or else its first not run."""
+    return max(attempts, key=lambda one: (one.outcome in FAILURES, one.outcome is Outcome.NOT_RUN))

@@ -1,35 +1,36 @@
-"""What a worker's end means, and whose fault it was."""
+"""What a worker's exit means, and whose fault a failure is."""
 
-import time
+import re
 
 from msgspec.structs import replace
 
+from gfxgate import signs
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
 from gfxgate.processes import deaths
 from gfxgate.results.journal import Attempted
-from gfxgate.results.outcomes import Attempt, Outcome
+from gfxgate.results.outcomes import FAILURES, Attempt, Outcome
 from gfxgate.runner.worker import Kill, Phase, Worker
 from gfxgate.text import clip, last_lines
 
 _USAGE_ERROR = 4
+_ABOUT_THE_COMMAND_LINE = re.compile(r": error: |Wrong expression passed to|pytest\.ini")
 
 
-def finding(worker: Worker, code: int, options: Options) -> Attempted | None:
-    """What to hold against the test in flight, or against the file, if the GPU proves sound."""
-    assert worker.job
-    task = worker.job.task
-    output, stacks = worker.transcript.last_words()
+def finding(worker: Worker, code: int, options: Options, *, first: bool) -> Attempted | None:
+    """The attempt to record for the test in flight, or for the file, if the GPU is healthy.
+
+    `first` is whether no file of the run has been collected or attempted yet.
+    """
+    file = worker.job.task.file
+    output, stacks = worker.process.last_output()
     overdue = worker.killed is Kill.OVERDUE
 
     def against(name: str, outcome: Outcome, message: str, detail: str = stacks) -> Attempted:
-        seconds = round(time.monotonic() - worker.since, 3)
-        told = clip(detail, 16000), clip(output, 8000)
-        attempt = Attempt(outcome, seconds, worker.name, worker.tests_run, message, *told)
-        return Attempted(name, task.variant, attempt)
+        return worker.attempted(name, outcome, message, clip(detail, 16000), clip(output, 8000))
 
     if said := worker.unusable:
-        return against(task.file, said.outcome, said.message, said.detail)
+        return against(file, said.outcome, said.message, said.detail)
     if worker.killed and not overdue:
         return None
     ended = f"the process {deaths.describe(code, f'{output} {stacks}')}"
@@ -39,40 +40,57 @@ def finding(worker: Worker, code: int, options: Options) -> Attempted | None:
         return against(worker.test, Outcome.CRASHED, ended)
     if worker.phase is Phase.EXITING:
         crashed = code and not overdue
-        return (
-            against(task.file, Outcome.CRASHED, f"after its last test, {ended}")
-            if crashed
-            else None
-        )
+        return against(file, Outcome.CRASHED, f"after its last test, {ended}") if crashed else None
     if worker.phase is not Phase.IMPORTING:
         if overdue:
-            return against(task.file, Outcome.TIMED_OUT, "the process hung between two tests")
-        return against(task.file, Outcome.CRASHED, f"between two tests, {ended}")
+            return against(file, Outcome.TIMED_OUT, "the process hung between two tests")
+        return against(file, Outcome.CRASHED, f"between two tests, {ended}")
     if overdue:
         message = f"the import took more than {options.startup_timeout:g} s"
-        return against(task.file, Outcome.TIMED_OUT, message)
+        return against(file, Outcome.TIMED_OUT, message)
     if code == 0:
-        return against(task.file, Outcome.SKIPPED, "the file exits with status 0 at import")
+        return against(file, Outcome.SKIPPED, "the file exits with status 0 at import")
     if code == _USAGE_ERROR and "while loading conftest" in output:
-        return against(task.file, Outcome.FAILED, f"conftest.py: {last_lines(output, 1)}")
+        return against(file, Outcome.FAILED, f"conftest.py: {last_lines(output, 1)}")
     if code == _USAGE_ERROR and "ERROR: " in output:
-        raise _refusal(output, options)
-    return against(task.file, Outcome.CRASHED, f"at import, {ended}")
+        return against(file, Outcome.FAILED, _usage_error(output, options, first=first))
+    return against(file, Outcome.CRASHED, f"at import, {ended}")
+
+
+def _usage_error(output: str, options: Options, *, first: bool) -> str:
+    """Raises BadInput if pytest refuses the user's arguments, which it would for every file."""
+    error = output[output.rindex("ERROR: ") :]
+    lines = error.splitlines()
+    line = next((line for line in lines if ": error: " in line), lines[0])
+    complaint = line.rpartition(": error: ")[2].removeprefix("ERROR: ")
+    if not (first and (options.pytest_arg or _ABOUT_THE_COMMAND_LINE.search(error))):
+        return f"pytest.UsageError: {complaint}"
+    arguments = [f"--pytest-arg={argument}" for argument in options.pytest_arg]
+    arguments += [f"-k {options.keyword!r}"] if options.keyword else []
+    raise BadInput(
+        f"pytest refuses {' '.join(arguments) or 'the settings in pytest.ini'}: {complaint}\n"
+        "Correct or remove it."
+    )
 
 
 def as_suspect(found: Attempted, fault: str) -> Attempted:
-    """The same evidence, with the blame taken off."""
+    """The same evidence as a `not-run` attempt, which is never run again."""
     message = f"suspect: it was in flight when {fault}"
     attempt = replace(found.attempt, outcome=Outcome.NOT_RUN, message=message, suspect=True)
     return replace(found, attempt=attempt)
 
 
-def _refusal(output: str, options: Options) -> BadInput:
-    given = [f"--pytest-arg={argument}" for argument in options.pytest_arg]
-    given += [f"-k {options.keyword!r}"] if options.keyword else []
-    said = output[output.rindex("ERROR: ") :].splitlines()
-    complaint = next((line for line in said if ": error: " in line), said[0])
-    return BadInput(
-        f"pytest refuses {' '.join(given) or 'the settings in pytest.ini'}: "
-        f"{complaint.rpartition(': error: ')[2].removeprefix('ERROR: ')}\nMend or drop that."
-    )
+def shows_broken_wheel(attempt: Attempt) -> bool:
+    return bool(signs.of_wheel(_error_text(attempt)))
+
+
+def machine_sign(attempt: Attempt) -> signs.Sign | None:
+    return None if shows_broken_wheel(attempt) else signs.of_machine(_error_text(attempt))
+
+
+def _error_text(attempt: Attempt) -> str:
+    """A test may print anything, so its output counts only if the process died after it."""
+    if attempt.outcome not in FAILURES:
+        return ""
+    last_output = last_lines(attempt.output) if attempt.outcome is Outcome.CRASHED else ""
+    return "\n".join([*attempt.messages, last_output])

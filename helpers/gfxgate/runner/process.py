@@ -3,12 +3,14 @@
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gfxgate import files
+from gfxgate.masking import Mask
 from gfxgate.options import Options
 from gfxgate.processes import Tree
 from gfxgate.processes.output import chunks
@@ -17,6 +19,7 @@ from gfxgate.records import Gpu, Task
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import Outcome
 from gfxgate.runner import command, messages, variables
+from gfxgate.runner.system import Delivery
 from gfxgate.runner.transcript import Transcript
 from gfxgate.text import clip
 from gfxgate.tree import TestTree
@@ -38,9 +41,22 @@ class WorkerConfig:
     durable: bool
     """Whether to flush each test's name to disk before it runs, as after a reboot."""
     unavailable: tuple[str, ...] = ()
+    mask: Mask = field(default_factory=Mask)
+    """Applied to all that a worker prints or reports, apart from ids."""
 
-    def may_preload(self, task: Task) -> bool:
-        return command.may_preload(self.tree, task)
+    def environ_for(
+        self, task: Task | None, gpus: tuple[Gpu, ...], scratch: Path
+    ) -> dict[str, str]:
+        """The environment of one worker. The folders that it names are made in `scratch`."""
+        for name in ("work", "tmp"):
+            (scratch / name).mkdir(parents=True, exist_ok=True)
+        return {
+            **self.environ,
+            **variables.of_scratch(scratch),
+            **(variables.of_task(task, scratch, len(gpus)) if task else {}),
+            **variables.of_options(self.options),
+            **(self.visibility.showing(gpu.mask for gpu in gpus) if gpus else NONE_VISIBLE),
+        }
 
 
 class WorkerProcess:
@@ -50,45 +66,36 @@ class WorkerProcess:
         name: str,
         gpus: tuple[Gpu, ...],
         task: Task | None,
-        post: Callable[[list[object]], None],
+        deliver: Callable[[Delivery], None],
     ) -> None:
         """Start a process for `task`, or a spare that imports torch and waits.
 
-        `post` is called from another thread with each batch of messages, and last with Exited.
+        `deliver` is called from another thread with each batch of messages, and last with Exited.
         """
-        self.transcript = Transcript(config.folder.logs / f"{name}.log")
+        self.name = name
+        self.gpus = gpus
         self._config = config
-        self._gpus = gpus
-        self._post = post
+        self._deliver = deliver
+        log = config.folder.logs / f"{name}.log"
+        self._transcript = Transcript(log, config.mask, live=config.options.live)
         self._in_flight = config.folder.in_flight / name
         self._scratch = config.scratch / name
-        self._tree = self._start(task)
+        environ = config.environ_for(task, gpus, self._scratch)
+        words = command.worker_command(
+            config.python, config.options, preload=task is None, tree=config.tree
+        )
+        self._tree = Tree(words, environ, self._scratch / "work")
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def _start(self, task: Task | None) -> Tree:
-        config, scratch, gpus = self._config, self._scratch, self._gpus
-        for name in ("work", "tmp"):
-            (scratch / name).mkdir(parents=True)
-        environ = {
-            **config.environ,
-            **variables.of_scratch(scratch),
-            **(variables.of_task(task, scratch, len(gpus)) if task else {}),
-            **variables.of_options(config.options),
-            **(config.visibility.showing(gpu.mask for gpu in gpus) if gpus else NONE_VISIBLE),
-        }
-        words = command.worker_command(config.python, config.options, preload=task is None)
-        return Tree(words, environ, scratch / "work")
-
     def open(self, task: Task) -> None:
-        """Have it import and collect the task's file."""
-        config, transcript = self._config, self.transcript
+        config, transcript = self._config, self._transcript
         self._send(
             command.order_for(
                 task,
                 config.tree,
                 config.options,
                 self._scratch,
-                gpu=bool(self._gpus),
+                gpu=bool(self.gpus),
                 unavailable=config.unavailable,
                 in_flight=self._in_flight,
                 durable=config.durable,
@@ -96,14 +103,16 @@ class WorkerProcess:
             )
         )
 
-    def hand(self, tests: list[str]) -> None:
+    def assign(self, tests: list[str]) -> None:
         self._send(tests)
 
     def kill(self) -> None:
         self._tree.kill()
 
-    def forget(self) -> None:
-        """Remove its in-flight marker, so that --resume does not suspect its last test."""
+    def last_output(self) -> tuple[str, str]:
+        return self._transcript.last_words()
+
+    def clear_in_flight(self) -> None:
         with suppress(OSError):
             self._in_flight.unlink()
 
@@ -116,14 +125,14 @@ class WorkerProcess:
     def _watch(self) -> None:
         readers = [
             threading.Thread(target=self._read_messages, daemon=True),
-            threading.Thread(target=self.transcript.follow, args=[self._tree.stderr], daemon=True),
+            threading.Thread(target=self._transcript.follow, args=[self._tree.stderr], daemon=True),
         ]
         for reader in readers:
             reader.start()
         code = self._tree.wait()
         for reader in readers:
             reader.join(3)  # Bounded, in case a process outside the tree holds the pipe.
-        self._post([messages.Exited(code)])
+        self._deliver((self.name, [messages.Exited(code)]))
         with suppress(OSError):
             self._tree.stdin.close()
         files.remove_tree(self._scratch)
@@ -132,14 +141,26 @@ class WorkerProcess:
         unfinished = b""
         for chunk in chunks(self._tree.stdout):
             *lines, unfinished = (unfinished + chunk).split(b"\n")
-            batch: list[object] = []
+            batch = []
             for line in lines:
                 try:
                     message = _decoder.decode(line)
                 except (msgspec.DecodeError, UnicodeDecodeError):
                     continue  # Something printed before the worker took stdout over.
                 if isinstance(message, messages.Result) and message.outcome is Outcome.FAILED:
-                    output = clip(self.transcript.of_failure(), 8000)
-                    message = msgspec.structs.replace(message, output=output)
-                batch.append(message)
-            self._post(batch)
+                    output = clip(self._transcript.of_failure(), 8000)
+                    message = replace(message, output=output)
+                batch.append(_masked(message, self._config.mask))
+            self._deliver((self.name, batch))
+
+
+def _masked(message: messages.Message, mask: Mask) -> messages.Message:
+    if isinstance(message, messages.Result) and message.other_messages:
+        message = replace(message, other_messages=list(map(mask.text, message.other_messages)))
+    if isinstance(message, messages.Result | messages.Unusable | messages.FileFailed) and (
+        message.message or message.detail
+    ):
+        return replace(
+            message, message=mask.text(message.message), detail=mask.text(message.detail)
+        )
+    return message

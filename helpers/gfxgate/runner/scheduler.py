@@ -1,125 +1,138 @@
-"""Putting workers on jobs: who gets a seat, and who is started ahead of their turn."""
+"""Starts workers, gives them slots and assigns them tests."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
-
+from gfxgate.options import Options
 from gfxgate.records import Gpu, Task
-from gfxgate.runner import variables
-from gfxgate.runner.backlog import Job
+from gfxgate.runner.backlog import Backlog
+from gfxgate.runner.job import Job
 from gfxgate.runner.pool import Pool, Slot
-from gfxgate.runner.process import WorkerConfig
-from gfxgate.runner.worker import Inbox, Kill, Phase, Worker
+from gfxgate.runner.system import Process, System
+from gfxgate.runner.worker import Kill, Phase, Worker
 
-_MEMORY_TO_SPARE = 4 << 30
-_MOST_AHEAD = 8
+_MOST_STARTED_EARLY = 8
 
 
 class Scheduler:
-    def __init__(self, config: WorkerConfig, pool: Pool, inbox: Inbox) -> None:
-        self.workers: list[Worker] = []
-        self.starts_ahead = config.options.speedups
-        self._config = config
+    def __init__(self, system: System, options: Options, pool: Pool, backlog: Backlog) -> None:
+        self.workers: dict[str, Worker] = {}
+        """The live ones, by name."""
+        self._system = system
+        self._options = options
         self._pool = pool
-        self._inbox = inbox
-        earlier = [log.stem.rpartition("-")[2] for log in config.folder.logs.glob("*.log")]
-        self._started = max(map(int, filter(str.isdigit, earlier)), default=0)
+        self._backlog = backlog
+        self._starts_early = options.speedups
+        for process in system.spares:
+            self._adopt(process)
 
-    def staff(self, jobs: list[Job], *, may_split: bool) -> None:
-        """Fill the free seats in the order of `jobs`, then get the next processes ready."""
+    @property
+    def working(self) -> list[Worker]:
+        return [worker for worker in self.workers.values() if not worker.is_spare]
+
+    def schedule(self, jobs: list[Job]) -> None:
+        """Fill the free slots in the order of `jobs`, then start the next processes early."""
         for job in jobs:
-            while self._pool.has_room and (self._unseated(job) or job.wants_worker):
-                if not self._seat_on(job):
+            while self._pool.has_free_slot and (job.needs_worker or self._started_early(job)):
+                if not self._give_slot(job):
                     break
-        if may_split and self._pool.has_room:
-            needy = [job for job in jobs if job.wants_help and not self._help_is_coming(job)]
-            if needy:
-                self._seat_on(max(needy, key=lambda job: len(job.pending or ())))
-        if self.starts_ahead:
-            self._start_ahead(jobs)
+        if self._pool.has_free_slot and not self._options.in_order:
+            now = self._system.now()
+            long = [job for job in jobs if job.worth_splitting(now) and not self._is_starting(job)]
+            if long:
+                self._give_slot(max(long, key=lambda job: len(job.pending)))
+        if self._starts_early:
+            self._start_early(jobs)
 
-    def feed(self, worker: Worker) -> None:
-        """Answer a worker that asks for tests, as soon as it has a seat or there are none."""
+    def answer(self, worker: Worker) -> None:
+        """Answer a worker that asks for tests, as soon as it has a slot or there are none."""
         job = worker.job
-        assert job
-        if job.pending and worker.accepts_tests and not worker.seat:
+        if job.pending and worker.accepts_tests and not worker.slot:
             worker.enter(Phase.WAITING)
             return
-        if not (job.pending or worker.handed or worker.tests_run) and self._config.options.speedups:
-            worker.kill(Kill.RECALLED)  # It ran nothing, and torch takes a second to wind down.
+        if not (job.pending or worker.assigned or worker.tests_run) and self._options.speedups:
+            worker.kill(Kill.UNWANTED)  # It ran nothing, and torch takes a second to exit.
             return
-        tests = job.handful(self._pool.size) if worker.accepts_tests else []
-        if job.one_each or not tests:
+        tests = job.next_batch(self._pool.size) if worker.accepts_tests else []
+        if job.isolated or not tests:
             worker.stop_assigning()
-        worker.hand(tests)
+        worker.assign(tests)
 
-    def recall(self, workers: Iterable[Worker], why: Kill = Kill.RECALLED) -> None:
-        for worker in workers:
-            worker.kill(why)
+    def remove(self, worker: Worker) -> None:
+        """Forget a process that has exited. Its slot and its tests are held until `release`."""
+        del self.workers[worker.name]
+        if worker.is_spare and not worker.killed:
+            self._starts_early = False  # The next spare would die too.
 
-    def _unseated(self, job: Job) -> Worker | None:
-        early = (
-            w for w in self.workers if w.job is job and w.accepts_tests and not (w.seat or w.killed)
-        )
-        return next(early, None)
+    def release(self, worker: Worker) -> None:
+        worker.stop_assigning()
+        worker.job.put_back(worker.assigned)
+        if worker.slot:
+            self._pool.release(worker.slot)
+        waiting = (w for w in self.working if w.phase is Phase.WAITING)
+        kill_all(w for w in waiting if not self._backlog.is_open(w.job))
 
-    def _help_is_coming(self, job: Job) -> bool:
-        """Once a file is collected, each helper is judged by the pace with the last one at work."""
-        starting = any(w.phase is not Phase.TESTING for w in self.workers if w.job is job)
-        return starting and job.pending is not None
+    def _started_early(self, job: Job) -> Worker | None:
+        own = (w for w in self.workers.values() if w.works_on(job))
+        return next((w for w in own if w.accepts_tests and not (w.slot or w.killed)), None)
 
-    def _seat_on(self, job: Job) -> bool:
-        seat = self._pool.take(job.room, distributed=job.task.distributed)
-        if not seat:
+    def _is_starting(self, job: Job) -> bool:
+        """Whether a collected file has a worker whose effect on the pace is not yet known."""
+        own = (w for w in self.workers.values() if w.works_on(job))
+        return job.collected and any(w.phase is not Phase.TESTING for w in own)
+
+    def _give_slot(self, job: Job) -> bool:
+        slot = self._pool.take(job.exclusivity, distributed=job.task.distributed)
+        if not slot:
             return False
-        worker = self._unseated(job) or self._open(job, seat)
-        worker.seat = seat
+        worker = self._started_early(job) or self._open(job, slot)
+        worker.slot = slot
         if worker.phase is Phase.WAITING:
-            self.feed(worker)
+            self.answer(worker)
         return True
 
-    def _open(self, job: Job, seat: Slot | None) -> Worker:
-        gpus = seat.gpus if seat else ()
-        spare = self._spare_for(gpus)
-        worker = (
-            spare if spare and self._config.may_preload(job.task) else self._start(gpus, job.task)
-        )
+    def _open(self, job: Job, slot: Slot | None) -> Worker:
+        gpus = slot.gpus if slot else ()
+        worker = self._spare_for(gpus)
+        if not (worker and self._system.may_preload(job.task)):
+            worker = self._start(gpus, job.task)
         worker.open(job)
         return worker
 
     def _spare_for(self, gpus: tuple[Gpu, ...]) -> Worker | None:
-        spares = (w for w in self.workers if w.phase is Phase.SPARE and not w.killed)
+        spares = (w for w in self.workers.values() if w.is_spare and not w.killed)
         return next((spare for spare in spares if spare.gpus == gpus), None)
 
-    def _start_ahead(self, jobs: list[Job]) -> None:
-        """On the CPU, idle cores collect the next files. Test files open a GPU as they are
-        imported, so there a spare imports only torch."""
+    def _start_early(self, jobs: list[Job]) -> None:
+        """On the CPU, idle cores collect the next files.
+
+        Test files open a GPU as they are imported, so with GPUs a spare imports only torch.
+        """
+        upcoming = next((job for job in jobs if job.needs_worker), None)
+        if not upcoming:
+            return
+        workers = self.workers.values()
         if self._pool.on_cpu:
-            ahead = sum(not worker.seat for worker in self.workers)
-            if ahead < min(variables.cores() - self._pool.size, _MOST_AHEAD):
-                upcoming = next((job for job in jobs if job.wants_worker), None)
-                # An import beside a job that may kill the machine would share the blame.
-                if upcoming and self._pool.allows_company(upcoming.room) and _memory_to_spare():
-                    self._open(upcoming, None)
-        elif any(job.wants_worker for job in jobs):
-            for gpus in {w.gpus for w in self.workers if w.phase is Phase.TESTING and not w.killed}:
-                if not self._spare_for(gpus) and _memory_to_spare():
+            idle_cores = min(self._system.cores - self._pool.size, _MOST_STARTED_EARLY)
+            if (
+                sum(not worker.slot for worker in workers) < idle_cores
+                # An import beside a job that may kill the machine would be suspected with it.
+                and self._pool.can_run_beside_others(upcoming.exclusivity)
+                and self._system.has_spare_memory()
+            ):
+                self._open(upcoming, None)
+        else:
+            for gpus in [w.gpus for w in workers if w.phase is Phase.TESTING and not w.killed]:
+                if not self._spare_for(gpus) and self._system.has_spare_memory():
                     self._start(gpus, None)
 
     def _start(self, gpus: tuple[Gpu, ...], task: Task | None) -> Worker:
-        self._started += 1
-        name = f"{self._config.options.shard}-{self._started:04}"
-        self.workers.append(Worker(self._config, name, self._inbox, gpus, task))
-        return self.workers[-1]
+        return self._adopt(self._system.start(gpus, task))
+
+    def _adopt(self, process: Process) -> Worker:
+        worker = self.workers[process.name] = Worker(process, self._options, self._system.now)
+        return worker
 
 
-def _memory_to_spare() -> bool:
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # A container's limit, where it has one.
-        limit, used = (
-            int(Path("/sys/fs/cgroup", f"memory.{n}").read_text()) for n in ("max", "current")
-        )
-        free = min(free, limit - used)
-    return free > _MEMORY_TO_SPARE
+def kill_all(workers: Iterable[Worker], why: Kill = Kill.UNWANTED) -> None:
+    for worker in workers:
+        worker.kill(why)

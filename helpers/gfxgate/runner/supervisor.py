@@ -1,176 +1,176 @@
-"""Sees every test to exactly one outcome, whatever its process or its GPU does.
+"""The event loop that gives every test exactly one outcome, whatever its process or its GPU does.
 
-One thread makes all decisions. Others only read pipes and probe GPUs, and post to the inbox.
+One thread makes all decisions, and reaches the outside only through a System.
 """
 
-import queue
-import shutil
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from gfxgate import console
-from gfxgate.errors import MachineFault, StopKind
-from gfxgate.records import Gpu, Stop
-from gfxgate.results import journal
-from gfxgate.results.journal import Attempted, Event, Fault, Stranded
+from gfxgate.errors import StopKind
+from gfxgate.records import Stop
+from gfxgate.results.journal import Attempted, Ended, Event, Fault, Started, Suspected
 from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome
-from gfxgate.runner import blame, messages
+from gfxgate.runner import blame, messages, recovery
 from gfxgate.runner.backlog import Backlog
 from gfxgate.runner.intake import Intake
-from gfxgate.runner.pool import Exclusivity, Pool
-from gfxgate.runner.process import WorkerConfig
-from gfxgate.runner.scheduler import Scheduler
-from gfxgate.runner.worker import Inbox, Kill, Phase, Worker
+from gfxgate.runner.pool import Pool
+from gfxgate.runner.scheduler import Scheduler, kill_all
+from gfxgate.runner.system import GpusChecked, Incoming, Journal, System
+from gfxgate.runner.triage import Triage
+from gfxgate.runner.worker import Kill, Phase, Worker
 
 _TICK = 0.1
-# How often a test, or an import, may be in flight at the machine's death before it is given up.
-# Imports get one more chance, since a run spends so much of its time in them.
-_MOST_STRANDINGS = {"test": 2, "import": 3}
-_NEARLY_FULL = 16 << 20
+_SHUTDOWN_WAIT = 3
+# A worker on a GPU is ended early, so that the GPU can be checked, after a streak of failures:
+# many of them, or a few over a long time. Each time, the file needs more to count as many.
+_MANY_FAILURES, _BACKOFF = 10, 4
+_FEW_FAILURES, _LONG_TIME = 3, 300
 
 
 @dataclass(frozen=True)
-class Checkup:
-    """The state of a dead worker's GPUs, seen from outside."""
-
-    sick: dict[Gpu, str]
-    finding: Attempted | None
-
-
-@dataclass(frozen=True)
-class Watchers:
-    """The supervisor's ties to the outside."""
-
-    sickness: Callable[[Gpu], str]
-    """Probes a GPU, and says what is wrong with it if it stays sick. It may take minutes."""
+class Hooks:
     should_stop: Callable[[], Stop | None]
     on_event: Callable[[Event], None]
-    on_tick: Callable[[list[Worker]], None]
+    """Called once the ledger has the event, and so before any retry that follows from it."""
+    on_tick: Callable[[Iterable[tuple[str, float]]], None]
+    """Gets what each worker with a slot is doing, and for how many seconds it has been."""
+    warn: Callable[[str], None] = console.warn
 
 
 class Supervisor:
     def __init__(
-        self, config: WorkerConfig, pool: Pool, ledger: Ledger, intake: Intake, watchers: Watchers
+        self,
+        system: System,
+        pool: Pool,
+        ledger: Ledger,
+        intake: Intake,
+        journal: Journal,
+        hooks: Hooks,
     ) -> None:
-        self._config = config
-        self._options = config.options
-        self._pool = pool
+        self._system = system
+        self._options = options = ledger.run.options
         self._ledger = ledger
         self._intake = intake
-        self._watchers = watchers
-        self._inbox: Inbox = queue.SimpleQueue()
-        self._crew = Scheduler(config, pool, self._inbox)
-        self._checkups = 0
-        self._journal = journal.Writer(config.folder.journal)
-        self._settle_what_needs_no_worker()
-        self._backlog = Backlog(
+        self._journal = journal
+        self._hooks = hooks
+        self._record_what_needs_no_worker()
+        self._backlog = backlog = Backlog(
             ledger,
-            longest_first=pool.size > 1 or bool(self._options.keyword),
-            gpus_are_shared=pool.seats_per_gpu > 1,
+            longest_first=pool.size > 1 or bool(options.keyword),
+            gpus_are_shared=pool.slots_per_gpu > 1,
         )
+        self._scheduler = Scheduler(system, options, pool, backlog)
+        self._triage = Triage(system, ledger, self._record, pool, backlog, self._scheduler)
 
     def run(self) -> Stop | None:
-        """Work until all is done, or say why not."""
+        """Work until all is done, or return why not."""
         try:
-            while self._busy():
-                if stop := self._watchers.should_stop() or self._staff():
+            while self._has_work() and not self._triage.must_stop:
+                if stop := self._hooks.should_stop() or self._schedule():
                     return stop
-                self._read_inbox()
+                for name, batch in self._system.receive(_TICK):
+                    for message in batch:
+                        self._handle(name, message)
                 self._enforce_deadlines()
-                self._journal.flush()
-                self._watchers.on_tick(self._crew.workers)
-            return None
+                self._flush()
+                working = self._scheduler.working
+                self._hooks.on_tick((w.activity, w.seconds_in_phase) for w in working if w.slot)
+            return self._triage.machine_fault
         finally:
-            self._dismiss_everyone()
+            self._shut_down()
             self._journal.close()
+            self._ledger.events_on_disk = self._ledger.events
+
+    def _flush(self) -> None:
+        self._journal.flush()
+        self._ledger.events_on_disk = self._ledger.events
 
     def _record(self, event: Event) -> None:
         self._journal.add(event)
+        if isinstance(event, Suspected):  # The GPU's fault may take the machine down next.
+            self._journal.sync()
         self._ledger.apply(event)
-        self._watchers.on_event(event)
+        self._hooks.on_event(event)
 
-    def _settle_what_needs_no_worker(self) -> None:
-        for key in self._config.folder.take_in_flight():
-            self._record(Stranded(*key))
-            kind = "test" if "::" in key[0] else "import"
-            if (times := self._ledger.strandings[key]) >= _MOST_STRANDINGS[kind]:
-                found = Attempted(*key, Attempt(Outcome.NOT_RUN))
-                self._record(blame.as_suspect(found, f"the machine or gfxgate died, {times} times"))
-                self._record(
-                    Fault(f"the run died {times} times in {key[0]}, which is now left out")
-                )
+    def _record_what_needs_no_worker(self) -> None:
+        for event in recovery.events(self._ledger, self._system.take_in_flight()):
+            self._record(event)
         for task in self._ledger.tasks:
             if task.key not in self._ledger.collected and (hidden := self._intake.hidden(task)):
                 self._record(hidden)
-        self._journal.flush()
+        self._flush()
 
-    def _busy(self) -> bool:
-        at_work = any(worker.job for worker in self._crew.workers)
-        return at_work or bool(self._checkups) or any(self._backlog.open_jobs())
+    def _has_work(self) -> bool:
+        if self._scheduler.working or self._triage.checks or self._backlog.open_jobs():
+            return True
+        self._triage.check_after_skips()
+        return bool(self._triage.checks)
 
-    def _staff(self) -> Stop | None:
-        jobs = list(self._backlog.open_jobs())
-        if self._pool.exhausted:
-            return Stop(MachineFault.kind, f"no healthy GPU is left: {self._ledger.faults[-1]}")
-        if self._too_many_failures():
-            # A retry may yet take a failure back, so those go on, and only those.
+    def _schedule(self) -> Stop | None:
+        jobs = self._backlog.open_jobs()
+        if jobs and self._too_many_failures():
+            # A retry or a GPU check may still take a failure back, so only those go on.
             jobs = [job for job in jobs if job.retry]
-            if not jobs and not any(w.job and w.job.retry for w in self._crew.workers):
-                return Stop(
-                    StopKind.MAX_FAILURES, f"stopped by --max-failures {self._options.max_failures}"
-                )
-        self._crew.staff(jobs, may_split=not self._options.in_order)
+            if not (jobs or self._scheduler.working or self._triage.checks):
+                most = self._options.max_failures
+                return Stop(StopKind.MAX_FAILURES, f"stopped by --max-failures {most}")
+        self._scheduler.schedule(jobs)
         return None
 
     def _too_many_failures(self) -> bool:
         most = self._options.max_failures
         return bool(most) and sum(self._ledger.tally[outcome] for outcome in FAILURES) >= most
 
-    def _read_inbox(self) -> None:
-        with suppress(queue.Empty):
-            posts = [self._inbox.get(timeout=_TICK)]
-            posts += (self._inbox.get() for _ in range(self._inbox.qsize()))
-            for worker, batch in posts:
-                for message in batch:
-                    self._handle(worker, message)
-
-    def _handle(self, worker: Worker, message: object) -> None:
-        match message:
-            case Checkup():
-                self._on_checkup(worker, message)
-            case messages.Exited() if worker in self._crew.workers:
+    def _handle(self, name: str, message: Incoming) -> None:
+        if isinstance(message, GpusChecked):
+            self._triage.on_checked(name, message.faults)
+        elif worker := self._scheduler.workers.get(name):
+            if isinstance(message, messages.Exited):
                 self._on_exit(worker, message.code)
-            case _ if worker.killed:
-                pass  # Its story was fixed at the moment that we struck.
+            elif not worker.killed:  # Ignore messages from a worker that we have killed.
+                self._on_message(worker, message)
+        if self._too_many_failures():
+            # One that has run its last test is left to exit, since it may crash as it does.
+            testing = (
+                w for w in self._scheduler.working if w.accepts_tests or w.assigned or w.test
+            )
+            kill_all(worker for worker in testing if not worker.job.retry)
+
+    def _on_message(self, worker: Worker, message: messages.Message) -> None:
+        match message:
             case messages.Start():
-                worker.test = worker.handed.popleft()
+                worker.test = worker.assigned.popleft()
                 worker.enter(Phase.TESTING, self._options.timeout)
             case messages.Result():
                 self._on_result(worker, message)
             case messages.Need():
-                self._crew.feed(worker)
+                self._scheduler.answer(worker)
             case messages.Collected():
                 self._on_collected(worker, message)
+            case messages.FileFailed():
+                file = worker.job.task.file
+                found = worker.attempted(file, Outcome.FAILED, message.message, message.detail)
+                self._triage.accept(worker, found)
             case messages.Unusable() | messages.Done():
                 worker.unusable = message if isinstance(message, messages.Unusable) else None
                 worker.enter(Phase.EXITING, self._options.exit_grace)
 
     def _on_collected(self, worker: Worker, found: messages.Collected) -> None:
-        job = worker.job
-        assert job
-        job.startup = time.monotonic() - worker.since
+        job, task = worker.job, worker.job.task
+        job.startup_seconds = worker.seconds_in_phase
         worker.enter(Phase.TESTING, self._options.timeout)
-        if job.pending is None:
-            for event in self._intake.admit(job.task, found):
-                self._record(event)
-            self._backlog.fill(job)
+        self._record(Started(worker.name, *task.key, self._ledger.events))
+        earlier = self._ledger.collected.get(task.key)
+        for event in self._intake.admit(task, found, earlier):
+            self._record(event)
+        if (collected := self._ledger.collected[task.key]) is not earlier:
+            self._backlog.add(task, collected.ids[len(earlier.ids) if earlier else 0 :])
+        if not job.tests_run:
+            job.last_progress = self._system.now()
 
     def _on_result(self, worker: Worker, result: messages.Result) -> None:
-        assert worker.job
         attempt = Attempt(
             result.outcome,
             result.seconds,
@@ -180,130 +180,79 @@ class Supervisor:
             result.detail,
             result.output,
             result.poisoned,
+            other_messages=tuple(result.other_messages),
         )
         found = Attempted(worker.test, worker.job.task.variant, attempt)
-        worker.job.count(result.seconds)
+        worker.job.count(result.seconds, self._system.now())
         worker.tests_run += 1
         worker.test = ""
+        worker.enter(Phase.TESTING, self._options.timeout)  # For the teardown of its class.
         if result.poisoned:
-            worker.held = found
+            worker.poisoned_by = found
             worker.kill(Kill.POISONED)
+            return
+        if result.restart and result.outcome is Outcome.NOT_RUN and attempt.position:
+            worker.assigned.appendleft(found.id)  # An earlier test kept it from running.
         else:
-            self._accept(worker, found)
+            self._triage.accept(worker, found)
+        if result.restart:
+            worker.kill(Kill.UNWANTED)
+        elif result.outcome is Outcome.FAILED and self._on_a_streak(worker):
+            worker.job.streaks += 1
+            worker.stop_assigning()
 
-    def _accept(self, worker: Worker, found: Attempted) -> None:
-        """Record an attempt that no sick GPU excuses."""
-        assert worker.job
-        task, failed = worker.job.task, found.attempt.outcome in FAILURES
-        if failed and shutil.disk_usage(self._config.scratch).free < _NEARLY_FULL:
-            raise MachineFault(
-                f"the disk that holds {self._config.scratch.parent} is full, so {found.id} is not "
-                "blamed. Free some space, or move TMPDIR, and go on with --resume."
-            )
-        self._record(found)
-        if failed and found.id != task.file:
-            self._backlog.retry_if_due(task, found.id)
-        if failed and self._too_many_failures():
-            self._crew.recall(w for w in self._crew.workers if w.job and not w.job.retry)
+    def _on_a_streak(self, worker: Worker) -> bool:
+        if not (worker.gpus and worker.accepts_tests) or self._options.in_order:
+            return False
+        times = worker.failure_times
+        many = len(times) >= _MANY_FAILURES * _BACKOFF**worker.job.streaks
+        return many or (len(times) >= _FEW_FAILURES and times[-1] - times[0] > _LONG_TIME)
 
     def _enforce_deadlines(self) -> None:
-        now = time.monotonic()
-        for worker in [worker for worker in self._crew.workers if now > worker.deadline]:
+        now = self._system.now()
+        for worker in [w for w in self._scheduler.workers.values() if now > w.deadline]:
+            if self._system.has_unread():  # If we are the slow one, its result may be waiting.
+                continue
             if worker.killed:
                 self._record(Fault(f"worker {worker.name} cannot be killed, and was given up"))
                 self._on_exit(worker, 1)
-            elif self._inbox.empty():  # If we are the slow one, its news may be waiting there.
+            else:
                 worker.kill(Kill.OVERDUE)
 
     def _on_exit(self, worker: Worker, code: int) -> None:
-        self._crew.workers.remove(worker)
-        worker.forget()
-        if not worker.job:
-            self._crew.starts_ahead &= bool(worker.killed)  # Spares that die would do so for ever.
-            return
-        if worker.killed is Kill.OVERDUE and worker.phase is Phase.EXITING:
-            console.warn(
-                f"{worker.job.task.file}: the process hung at exit, and was ended after "
-                f"{self._options.exit_grace:g} s"
-            )
-        found = worker.held or blame.finding(worker, code, self._options)
-        alarming = worker.killed is Kill.OVERDUE or (
-            found is not None and found.attempt.outcome is not Outcome.SKIPPED
-        )
-        if worker.killed is Kill.SICK_GPU and worker.test:
-            found = Attempted(worker.test, worker.job.task.variant, Attempt(Outcome.NOT_RUN))
-            self._record(blame.as_suspect(found, "its GPU fell sick"))
-            self._release(worker)
-        elif alarming and worker.seat and worker.gpus:
-            self._start_checkup(worker, found)
-        else:
-            self._conclude(worker, found)
+        self._scheduler.remove(worker)
+        if not worker.is_spare:
+            if worker.killed is Kill.OVERDUE and worker.phase is Phase.EXITING:
+                self._hooks.warn(
+                    f"{worker.job.task.file}: the process hung at exit, and was ended after "
+                    f"{self._options.exit_grace:g} s"
+                )
+            first = not (self._ledger.attempts or self._intake.has_admitted)
+            found = worker.poisoned_by or blame.finding(worker, code, self._options, first=first)
+            self._triage.on_exit(worker, found)
+        if worker.name in self._ledger.running:
+            self._record(Ended(worker.name, self._ledger.events))
+        self._flush()
+        worker.process.clear_in_flight()
 
-    def _start_checkup(self, worker: Worker, found: Attempted | None) -> None:
-        def check() -> None:
-            sick = {gpu: why for gpu in worker.gpus if (why := self._watchers.sickness(gpu))}
-            self._inbox.put((worker, [Checkup(sick, found)]))
+    def _shut_down(self) -> None:
+        left = dict(self._scheduler.workers)
+        for worker in left.values():
+            self._suspect_if_stuck(worker)
+        kill_all(left.values())
+        deadline = self._system.now() + _SHUTDOWN_WAIT
+        while left and self._system.now() < deadline:
+            for name, batch in self._system.receive(_TICK):
+                if any(isinstance(message, messages.Exited) for message in batch):
+                    left.pop(name, None)
+        for worker in self._scheduler.workers.values():
+            worker.process.clear_in_flight()
 
-        assert worker.seat
-        if worker.seat.room is Exclusivity.SHARED:
-            worker.seat.room = Exclusivity.GPU  # Nobody new sits down until we know.
-        self._checkups += 1
-        threading.Thread(target=check, daemon=True).start()
-
-    def _on_checkup(self, worker: Worker, checkup: Checkup) -> None:
-        assert worker.job
-        self._checkups -= 1
-        if not checkup.sick:
-            self._conclude(worker, checkup.finding)
-            return
-        # A file that merely raised, or died after its last test, did not do this to the GPU.
-        found, task = checkup.finding, worker.job.task
-        if found and (found.id != task.file or worker.phase is Phase.IMPORTING):
-            self._record(blame.as_suspect(found, "its GPU fell sick"))
-            if found.id == task.file:
-                self._backlog.abandon(task)
-        else:
-            found = None
-        for gpu, why in checkup.sick.items():
-            if gpu in self._pool.gpus:
-                self._pool.gpus.remove(gpu)
-                suspect = f" (the suspect is {found.id})" if found else ""
-                self._record(Fault(f"{gpu} was retired{suspect}: {why}"))
-                self._crew.recall((w for w in self._crew.workers if gpu in w.gpus), Kill.SICK_GPU)
-        self._release(worker)
-
-    def _conclude(self, worker: Worker, found: Attempted | None) -> None:
-        job = worker.job
-        assert job
+    def _suspect_if_stuck(self, worker: Worker) -> None:
+        """A process on a wedged GPU is slow to die, and the run may be stopped meanwhile."""
+        found = worker.poisoned_by
+        if worker.gpus and worker.test and worker.killed in (Kill.OVERDUE, Kill.FAULTY_GPU):
+            found = worker.attempted(worker.test, Outcome.NOT_RUN)
         if found:
-            self._accept(worker, found)
-        elif worker.test:
-            worker.handed.appendleft(worker.test)
-        if found and found.id == job.task.file:
-            # A restart needs progress. One death before the first test may be bad luck.
-            job.fruitless_deaths += not worker.tests_run
-            if worker.unusable or worker.phase is Phase.IMPORTING or job.fruitless_deaths > 1:
-                self._backlog.abandon(job.task)
-        self._release(worker)
-
-    def _release(self, worker: Worker) -> None:
-        assert worker.job
-        worker.stop_assigning()
-        self._backlog.give_back(worker.job, worker.handed)
-        if worker.seat:
-            self._pool.give_back(worker.seat)
-        waiting = (w for w in self._crew.workers if w.phase is Phase.WAITING)
-        self._crew.recall(w for w in waiting if w.job and not w.job.has_work)
-
-    def _dismiss_everyone(self) -> None:
-        left = set(self._crew.workers)
-        self._crew.recall(left)
-        for worker in left:
-            worker.forget()
-        deadline = time.monotonic() + 3
-        with suppress(queue.Empty):
-            while left:
-                worker, batch = self._inbox.get(timeout=max(0, deadline - time.monotonic()))
-                if batch and isinstance(batch[0], messages.Exited):
-                    worker.forget()
-                    left.discard(worker)
+            suspect = blame.as_suspect(found, "the run was stopped before the check of its GPU")
+            self._record(Suspected(*found.key, suspect.attempt))

@@ -1,111 +1,115 @@
 """One pytest process, as its supervisor sees it."""
 
 import math
-import queue
-import time
 from collections import deque
+from collections.abc import Callable
 from enum import Enum, auto
 
+from gfxgate.options import Options
 from gfxgate.processes import KILL_WAIT
-from gfxgate.records import Gpu, Task
 from gfxgate.results.journal import Attempted
+from gfxgate.results.outcomes import Attempt, Outcome
 from gfxgate.runner import messages
-from gfxgate.runner.backlog import Job
+from gfxgate.runner.job import Job
 from gfxgate.runner.pool import Slot
-from gfxgate.runner.process import WorkerConfig, WorkerProcess
+from gfxgate.runner.system import Process
 
 _STACK_TIME = 0.5
-"""How long after a limit we strike, so that the worker can print its stacks first."""
-Inbox = queue.SimpleQueue[tuple["Worker", list[object]]]
+"""How long after a limit the worker is killed, so that it can print its stacks first."""
 
 
 class Phase(Enum):
     SPARE = auto()
     IMPORTING = auto()
     WAITING = auto()
-    """It has asked for tests, and has no seat yet."""
+    """It has asked for tests, and has no slot yet."""
     TESTING = auto()
     EXITING = auto()
 
 
 class Kill(Enum):
-    """Why we ended it."""
+    """Why we killed it."""
 
     OVERDUE = auto()
     POISONED = auto()
-    SICK_GPU = auto()
-    RECALLED = auto()
+    FAULTY_GPU = auto()
+    UNWANTED = auto()
+    """It has no work, or its work belongs in another process."""
 
 
 class Worker:
-    def __init__(
-        self,
-        config: WorkerConfig,
-        name: str,
-        inbox: Inbox,
-        gpus: tuple[Gpu, ...],
-        task: Task | None,
-    ) -> None:
-        """Start a process for `task`, or a spare that imports torch and waits."""
-        self.name = name
-        self.gpus = gpus
-        self.job: Job | None = None
-        self.seat: Slot | None = None
+    job: Job
+    """Set by `open`; a spare has none."""
+
+    def __init__(self, process: Process, options: Options, now: Callable[[], float]) -> None:
+        self.process = process
+        self.name = process.name
+        self.gpus = process.gpus
+        self.slot: Slot | None = None
         self.phase = Phase.SPARE
         self.killed: Kill | None = None
         self.accepts_tests = False
-        """It counts among its job's hands."""
-        self.handed: deque[str] = deque()
+        """It counts among its job's active workers."""
+        self.assigned: deque[str] = deque()
         self.test = ""
         """The test in flight."""
         self.tests_run = 0
-        self.since = time.monotonic()
+        self.failure_times: list[float] = []
+        self.since = now()
         self.deadline = math.inf
         self.unusable: messages.Unusable | None = None
-        self.held: Attempted | None = None
-        """A result that waits for word on the GPU."""
-        self._config = config
-        self.process = WorkerProcess(
-            config, name, gpus, task, lambda batch: inbox.put((self, batch))
-        )
-        self.transcript = self.process.transcript
+        self.poisoned_by: Attempted | None = None
+        """The result after which its device was dead. It is recorded once the GPU is checked."""
+        self._options = options
+        self._now = now
+
+    @property
+    def is_spare(self) -> bool:
+        return self.phase is Phase.SPARE
+
+    @property
+    def activity(self) -> str:
+        return self.test or f"{self.job.task.file} ({self.phase.name.lower()})"
+
+    @property
+    def seconds_in_phase(self) -> float:
+        return self._now() - self.since
+
+    def works_on(self, job: Job) -> bool:
+        return not self.is_spare and self.job is job
 
     def open(self, job: Job) -> None:
         """Have it import and collect the job's file."""
         self.job, self.accepts_tests = job, True
-        job.hands += 1
-        self.enter(Phase.IMPORTING, self._config.options.startup_timeout)
+        job.active_workers += 1
+        self.enter(Phase.IMPORTING, self._options.startup_timeout)
         self.process.open(job.task)
-
-    @property
-    def activity(self) -> tuple[str, float]:
-        """What it is doing, if it has a seat, and since when."""
-        if not (self.job and self.seat):
-            return "", 0
-        return self.test or f"{self.job.task.file} ({self.phase.name.lower()})", self.since
 
     def enter(self, phase: Phase, limit: float = math.inf) -> None:
         self.phase = phase
-        self.since = time.monotonic()
+        self.since = self._now()
         self.deadline = self.since + limit + _STACK_TIME
 
-    def hand(self, tests: list[str]) -> None:
-        self.handed += tests
-        self.enter(Phase.TESTING, self._config.options.timeout)
-        self.process.hand(tests)
+    def assign(self, tests: list[str]) -> None:
+        self.assigned += tests
+        self.enter(Phase.TESTING, self._options.timeout)
+        self.process.assign(tests)
 
     def stop_assigning(self) -> None:
-        """It will be handed no more tests."""
-        if self.job and self.accepts_tests:
-            self.job.hands -= 1
+        if self.accepts_tests:
+            self.job.active_workers -= 1
         self.accepts_tests = False
 
     def kill(self, why: Kill) -> None:
         if not self.killed:
             self.killed = why
-            self.deadline = time.monotonic() + KILL_WAIT
+            self.deadline = self._now() + KILL_WAIT
             self.process.kill()
 
-    def forget(self) -> None:
-        """Its end has been dealt with, so --resume must not take its test for stranded."""
-        self.process.forget()
+    def attempted(
+        self, name: str, outcome: Outcome, message: str = "", detail: str = "", output: str = ""
+    ) -> Attempted:
+        """An attempt at a test or at the file that ends now, in this process."""
+        seconds = round(self.seconds_in_phase, 3)
+        attempt = Attempt(outcome, seconds, self.name, self.tests_run, message, detail, output)
+        return Attempted(name, self.job.task.variant, attempt)

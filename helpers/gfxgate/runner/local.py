@@ -1,0 +1,83 @@
+"""The supervisor's System on this machine. Its threads only read pipes and probe GPUs."""
+
+import queue
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from gfxgate.processes.clock import RunningClock
+from gfxgate.provision import cpus
+from gfxgate.records import Gpu, Key, Task
+from gfxgate.runner import command
+from gfxgate.runner.process import WorkerConfig, WorkerProcess
+from gfxgate.runner.system import Delivery, GpusChecked, Process
+
+_SPARE_MEMORY = 4 << 30
+_NEARLY_FULL = 16 << 20
+
+Probe = Callable[[Gpu, bool], str]
+"""Says what is wrong with a GPU, if anything. With True, it also checks the GPU's arithmetic."""
+
+
+class LocalSystem:
+    def __init__(self, config: WorkerConfig, probe: Probe) -> None:
+        self.cores = cpus.usable()
+        self.spares: Sequence[Process] = ()
+        self._config = config
+        self._probe = probe
+        self._clock = RunningClock()
+        self._inbox: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        earlier = [log.stem.rpartition("-")[2] for log in config.folder.logs.glob("*.log")]
+        self._started = max(map(int, filter(str.isdigit, earlier)), default=0)
+
+    def now(self) -> float:
+        return self._clock.now()
+
+    def start(self, gpus: tuple[Gpu, ...], task: Task | None) -> Process:
+        self._started += 1
+        name = f"{self._config.options.shard}-{self._started:04}"
+        return WorkerProcess(self._config, name, gpus, task, self._inbox.put)
+
+    def start_spare(self, gpus: tuple[Gpu, ...]) -> None:
+        """Have torch imported before there is a supervisor. It opens no GPU."""
+        self.spares = (*self.spares, self.start(gpus, None))
+
+    def may_preload(self, task: Task) -> bool:
+        return command.may_preload(self._config.tree, task)
+
+    def check_gpus(self, name: str, gpus: tuple[Gpu, ...], *, thorough: bool) -> None:
+        def check() -> None:
+            faults = {gpu: fault for gpu in gpus if (fault := self._probe(gpu, thorough))}
+            self._inbox.put((name, [GpusChecked(faults)]))
+
+        threading.Thread(target=check, daemon=True).start()
+
+    def receive(self, timeout: float) -> list[Delivery]:
+        try:
+            first = self._inbox.get(timeout=timeout)
+        except queue.Empty:
+            return []
+        return [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
+
+    def has_unread(self) -> bool:
+        return not self._inbox.empty()
+
+    def has_spare_memory(self) -> bool:
+        free = psutil.virtual_memory().available
+        with suppress(OSError, ValueError):  # A container's limit, where it has one.
+            limit, used = (
+                int(Path("/sys/fs/cgroup", f"memory.{n}").read_text()) for n in ("max", "current")
+            )
+            free = min(free, limit - used)
+        return free > _SPARE_MEMORY
+
+    def full_disk(self) -> str:
+        scratch = self._config.scratch
+        return str(scratch.parent) if shutil.disk_usage(scratch).free < _NEARLY_FULL else ""
+
+    def take_in_flight(self) -> list[Key]:
+        return self._config.folder.take_in_flight()

@@ -1,0 +1,66 @@
+"""The results on each GPU since it last passed a check, and which of them a fault puts in doubt."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from gfxgate.records import Gpu
+from gfxgate.results.journal import Attempted
+from gfxgate.results.outcomes import FAILURES, Outcome
+from gfxgate.text import first_line
+
+
+class Unverified:
+    def __init__(self) -> None:
+        self._results: defaultdict[Gpu, list[Attempted]] = defaultdict(list)
+        """In the order in which they came. Of several passes in a row, only the first is kept."""
+
+    def add(self, gpus: Iterable[Gpu], result: Attempted) -> None:
+        for gpu in gpus:
+            results = self._results[gpu]
+            if not (results and _passed(result) and _passed(results[-1])):
+                results.append(result)
+
+    def has_skips(self, gpu: Gpu) -> bool:
+        return any(result.attempt.outcome is Outcome.SKIPPED for result in self._results[gpu])
+
+    def has_failures(self, gpu: Gpu) -> bool:
+        return any(map(_failed, self._results[gpu]))
+
+    def take(self, gpu: Gpu) -> list[Attempted]:
+        """Those that a check which starts now is about."""
+        return self._results.pop(gpu, [])
+
+
+def in_doubt(results: Sequence[Attempted], *, has_suspect: bool) -> list[Attempted]:
+    """The failures and skips that a GPU's fault may have caused.
+
+    Those since the last pass are in doubt. A test can pass without using the GPU, so the fault is
+    dated back to the first failure that reads like one of them. Without a suspect to explain the
+    fault, the last failure is always in doubt, or else the last skip.
+    """
+    start = 1 + max((at for at, result in enumerate(results) if _passed(result)), default=-1)
+    if not has_suspect:
+        failures = [at for at, result in enumerate(results) if _failed(result)]
+        others = [at for at, result in enumerate(results) if not _passed(result)]
+        start = min([start, *(failures or others)[-1:]])
+    symptoms = {_symptom(result) for result in results[start:] if not _passed(result)}
+    alike = {at for at, result in enumerate(results) if _symptom(result) in symptoms}
+    start = min([start, *(at for at in alike if _failed(results[at]))])
+    return [
+        result
+        for at, result in enumerate(results)
+        if not _passed(result) and (at >= start or at in alike)
+    ]
+
+
+def _passed(result: Attempted) -> bool:
+    return result.attempt.outcome is Outcome.PASSED
+
+
+def _failed(result: Attempted) -> bool:
+    return result.attempt.outcome in FAILURES
+
+
+def _symptom(result: Attempted) -> tuple[Outcome, str]:
+    return result.attempt.outcome, re.sub(r"[\d.]+", "0", first_line(result.attempt.message))
