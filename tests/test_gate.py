@@ -15,6 +15,7 @@ JOB = {"channel": "2.10", "family": "gfx110X", "os": "linux", "python": "3.12", 
 BLOCKED = Stop(StopKind.MACHINE, "no GPU")
 RED = [result("test_ok"), result("test_bad", "failed", "boom")]
 GREEN = [result("test_ok"), result("test_bad")]
+ONE_FILE = Options(include=("test_a.py",))
 WAIVER = ("--waive", "gfx110X")
 
 
@@ -93,7 +94,7 @@ def test_the_expected_count_holds_until_a_drop_is_accepted(desk):
     assert "14 tests ran, against 50" in desk.said
     assert desk.gate("report3", "--accept-drop") == "passed"
     assert night(4, [], "--accept-drop", stop=BLOCKED) == "blocked"
-    assert night(5, passes(14), "--accept-drop", options=Options(keyword="1")) == "incomplete"
+    assert night(5, passes(14), "--accept-drop", options=ONE_FILE) == "incomplete"
     assert night(6, passes(14), "--accept-drop") == "passed"
     assert desk.gate("report6", "--baseline", "report5") == "passed"
     assert night(7, passes(14)) == "passed"
@@ -258,3 +259,19 @@ def test_the_history_holds_the_count_and_remembers_an_accepted_drop(desk):
     assert desk.gate("night5", "--history", "history", "--baseline", "night1") == "incomplete"
     (desk.path / "history").write_text("damaged")
     assert cli.main(["gate", "night5", "--history", "history"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "listed", "verdict"),
+    [
+        (ONE_FILE, False, "passed"),
+        (ONE_FILE, True, "incomplete"),
+        (Options(keyword="1"), False, "incomplete"),
+    ],
+)
+def test_a_count_from_narrowed_runs_is_lowered_only_by_whole_files(desk, options, listed, verdict):
+    desk.run("before", passes(50), options=options)
+    desk.run("now", passes(14), options=options)
+    words = ("--baseline", "before", "--accept-drop", *(desk.expect() if listed else ()))
+    assert desk.both("now", *words, out="report") == verdict
+    assert desk.read("report/run.json")["expected"] == (14 if verdict == "passed" else 50)

@@ -41,6 +41,8 @@ class CellBaseline:
     """Some run left no test out, so any failure that is not in `failing` is new."""
     ran: Container[Key] = frozenset()
     """The tests that have really run. Only consulted if no run was complete."""
+    whole_suite: bool = False
+    """Some run that `expected` counts was not narrowed."""
 
     @property
     def compared(self) -> bool:
@@ -56,6 +58,10 @@ class CellBaseline:
             return Change.KNOWN
         return Change.NEW if self.complete or result.key in self.ran else None
 
+    def may_lower(self, run: Run) -> bool:
+        """Whether this run's number of tests can be accepted as the expected one."""
+        return is_complete(run) and not (self.whole_suite and run.selection.narrowed)
+
     def after(self, run: Run, outcomes: Iterable[tuple[Key, Outcome]]) -> "CellBaseline":
         """With one more run's failures. A test that did not really run keeps its state."""
         since = Since(run.started, run.version)
@@ -70,8 +76,13 @@ class CellBaseline:
             passes |= {task_of(key) for key in (*passes, *failures)}
         failing = {key: first for key, first in self.failing.items() if key not in passes}
         failing |= {key: self.failing.get(key, since) for key in failures}
-        whole = is_complete(run) and run.options.num_shards == 1
-        return replace(self, failing=failing, complete=self.complete or whole)
+        return replace(
+            self,
+            failing=failing,
+            complete=self.complete or (is_complete(run) and run.options.num_shards == 1),
+            whole_suite=self.whole_suite
+            or bool(executed(run.counts) and not run.selection.narrowed),
+        )
 
 
 def is_complete(run: Run) -> bool:
@@ -112,7 +123,8 @@ class Both:
     def before(self, run: Run) -> CellBaseline:
         first, second = self.first.before(run), self.second.before(run)
         expected = max(first.expected, second.expected)
-        return replace(first if first.compared else second, expected=expected)
+        whole = first.whole_suite or second.whole_suite
+        return replace(first if first.compared else second, expected=expected, whole_suite=whole)
 
     def accept_drop(self, runs: Iterable[Run]) -> None:
         runs = list(runs)

@@ -1,9 +1,9 @@
 """The baseline that --baseline names: earlier runs, and what an earlier report carried forward."""
 
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
+from gfxgate import console
 from gfxgate.errors import BadInput
 from gfxgate.records import Cell, Key, Run
 from gfxgate.results.attempts import Shard
@@ -46,11 +46,14 @@ def _with_runs(baseline: CellBaseline, attempts: Sequence[Shard]) -> CellBaselin
     runs = [run if run.finished else found.load()[0] for found, run in attempts]
     readable: list[Run] = []
     for (found, _), run in zip(attempts, runs, strict=True):
-        with suppress(BadInput):  # Its tests count as never compared. run.json has its counts.
+        try:
             outcomes = found.read_outcomes()
-            baseline = baseline.after(run, outcomes)
-            ran.update(key for key, outcome in outcomes if outcome not in NOT_EXECUTED)
-            readable.append(run)
+        except BadInput as error:
+            console.warn(f"only the counts of a baseline run can be used: {error}")
+            continue
+        baseline = baseline.after(run, outcomes)
+        ran.update(key for key, outcome in outcomes if outcome not in NOT_EXECUTED)
+        readable.append(run)
     complete = baseline.complete or any(
         len(shards) == shards[0].options.num_shards and all(map(is_complete, shards))
         for shards in _sets_of_shards(readable)

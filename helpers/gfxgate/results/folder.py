@@ -21,7 +21,7 @@ from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import Outcome, Result
 from gfxgate.results.verdict import concluded
 
-_OURS = """
+_RUN_FILES = """
     run.json results.jsonl journal.jsonl deselect.txt junit.xml summary.md report.html
     durations.json disabled-tests.json report.json logs in-flight
 """.split()
@@ -76,7 +76,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, *, resume: bool = False) -> Iterator[None]:
-        """Be the folder's only writer."""
+        """Lock the folder, and refuse one that holds files which a run would overwrite."""
         lock = filelock.FileLock(self.path / ".lock", timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -90,20 +90,20 @@ class RunFolder:
                 raise BadInput(
                     f"{self.path} already holds a run. Give another --out, or --resume it."
                 )
-            taken = [name for name in _OURS if (self.path / name).exists()]
+            taken = [name for name in _RUN_FILES if (self.path / name).exists()]
             if taken and not self.holds_a_run:
                 raise BadInput(f"{self.path} already has a {taken[0]}. Give another --out.")
             yield
         finally:
             lock.release()
-            with suppress(OSError):  # A writer that wrote nothing leaves nothing.
+            with suppress(OSError):  # Remove the folder if nothing was written.
                 if {path.name for path in self.path.iterdir()} <= {".lock"}:
                     (self.path / ".lock").unlink(missing_ok=True)
                     self.path.rmdir()
 
     def clear(self) -> None:
-        """Take back what a run wrote before it turned out that it could not start."""
-        for name in _OURS:
+        """Delete all that a run writes, and leave any other file."""
+        for name in _RUN_FILES:
             files.remove_tree(self.path / name)
             (self.path / name).unlink(missing_ok=True)
 

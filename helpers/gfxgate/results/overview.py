@@ -27,17 +27,18 @@ class Carried(Record, frozen=True):
     cell: Cell
     expected: int
     complete: bool
+    whole_suite: bool
     failing: tuple[Failing, ...]
 
     @classmethod
     def of(cls, cell: Cell, baseline: CellBaseline) -> "Carried":
         failing = tuple(Failing(*key, since) for key, since in baseline.failing.items())
-        return cls(cell, baseline.expected, baseline.complete, failing)
+        return cls(cell, baseline.expected, baseline.complete, baseline.whole_suite, failing)
 
     @property
     def baseline(self) -> CellBaseline:
         failing = {(test.id, test.variant): test.since for test in self.failing}
-        return CellBaseline(self.expected, failing, self.complete)
+        return CellBaseline(self.expected, failing, self.complete, whole_suite=self.whole_suite)
 
 
 class Overview(Record, frozen=True):

@@ -1,14 +1,14 @@
 """Each cell's final verdict, given the matrix and the baseline: for both `report` and `gate`."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-import msgspec
+from msgspec import structs
 
 from gfxgate.records import Cell, Run, Verdict
 from gfxgate.results import wheels
-from gfxgate.results.baseline import Baseline, CellBaseline, is_complete
+from gfxgate.results.baseline import Baseline, CellBaseline
 from gfxgate.results.gaps import Gap, GapKind, gaps_of, with_gaps
 from gfxgate.results.merge import Merged, Survey
 from gfxgate.results.overview import Carried, Overview
@@ -65,55 +65,59 @@ class Review:
 
     def __iter__(self) -> Iterator[ReviewedCell]:
         for found in self._survey:
-            before = self._baseline.before(found.run) if self._baseline else None
-            merged = self._judged(found, before.expected if before else 0)
+            before = self._baseline.before(found.run) if self._baseline else CellBaseline()
+            merged = self._judged(found, before)
             run, outcomes = merged.run, ((one.key, one.outcome) for one in merged.results)
-            after = (before or CellBaseline()).after(run, outcomes)
+            after = before.after(run, outcomes)
             self._runs[run.cell] = run
             self._carried[run.cell] = Carried.of(run.cell, replace(after, expected=run.expected))
-            yield ReviewedCell(merged, before)
+            yield ReviewedCell(merged, before if self._baseline else None)
         accepted = [run for run in self._runs.values() if run.accepted_drop]
         if self._baseline and self._accept_drop and accepted:
             self._baseline.accept_drop(accepted)
 
     def decision(self) -> Decision:
-        if not self._runs:
-            deque(self, maxlen=0)
-        return wheels.decide(self._runs.values(), self.problems, self._waived)
+        runs = self._runs.values() or [cell.merged.run for cell in self]
+        return wheels.decide(runs, self.problems, self._waived)
 
     def overview(self) -> Overview:
-        decision = self.decision()
+        verdict = self.decision().verdict
         verdicts = {cell.name: run.verdict for cell, run in self._runs.items()}
         carried = dict(self._carried)
         if self._baseline:
             for cell in [cell for cell in self._baseline.cells() if cell not in carried]:
                 carried[cell] = Carried.of(cell, self._baseline.before(Run(cell=cell)))
         return Overview(
-            decision.verdict,
+            verdict,
             verdicts,
             tuple(self.problems),
             max((run.started for run in self._runs.values()), default=""),
             tuple(carried.values()),
         )
 
-    def _judged(self, merged: Merged, expected: int) -> Merged:
-        run, gaps = merged.run, gaps_of(merged.run)
+    def _judged(self, merged: Merged, before: CellBaseline) -> Merged:
+        expected, gaps = before.expected, gaps_of(merged.run)
         if any(gap.kind is GapKind.DROP for gap in gaps):  # A report's folder: judge it afresh.
-            expected = max(expected, run.expected)
-            run = with_gaps(run, merged.results, (g for g in gaps if g.kind is not GapKind.DROP))
-        ran = executed(run.counts)
-        if self._accept_drop and ran < expected and is_complete(run):
-            run = msgspec.structs.replace(run, accepted_drop=True, expected=ran)
-        if run.accepted_drop:
-            expected = ran
-        else:
-            run = msgspec.structs.replace(run, expected=max(expected, run.expected, ran))
-        found = list(self._gaps(run, expected)) if run.verdict is Verdict.PASSED else []
-        if self.single:  # The report is this run's folder, whose verdict must tell all.
-            found += (Gap(GapKind.UNREADABLE, problem) for problem in self.problems)
-        return Merged(run, merged.results, merged.folders).with_more_gaps(found)
+            expected = max(expected, merged.run.expected)
+            others = (gap for gap in gaps if gap.kind is not GapKind.DROP)
+            merged = replace(merged, run=with_gaps(merged.run, merged.results, others))
+        if merged.run.verdict is Verdict.PASSED:
+            merged = merged.with_more_gaps(self._not_as_asked(merged.run))
 
-    def _gaps(self, run: Run, expected: int) -> Iterator[Gap]:
+        run, ran = merged.run, executed(merged.run.counts)
+        if run.accepted_drop or (self._accept_drop and ran < expected and before.may_lower(run)):
+            merged = replace(merged, run=structs.replace(run, accepted_drop=True, expected=ran))
+        else:
+            most = max(expected, run.expected, ran)
+            merged = replace(merged, run=structs.replace(run, expected=most))
+            if run.verdict is Verdict.PASSED and ran < expected * (1 - self._most_drop):
+                merged = merged.with_more_gaps([_drop(ran, expected)])
+
+        # The report of a single cell is that run's folder, so its verdict must count these too.
+        unreadable = self.problems if self.single else ()
+        return merged.with_more_gaps(Gap(GapKind.UNREADABLE, problem) for problem in unreadable)
+
+    def _not_as_asked(self, run: Run) -> Iterator[Gap]:
         if listed := self._expected.get(run.cell):
             if not listed.admits(run.version):
                 message = f"tested {run.version}, but the matrix pinned {listed.version}"
@@ -122,10 +126,11 @@ class Review:
                 yield Gap(GapKind.NARROWED, NARROWED)
         if len(self._builds[wheel_of(run.cell)]) > 1:
             yield Gap(GapKind.MISMATCH, "the suites of this wheel tested different builds")
-        ran = executed(run.counts)
-        if ran < expected * (1 - self._most_drop):
-            yield Gap(
-                GapKind.DROP,
-                f"{ran:,} tests ran, against {expected:,} in the baseline: "
-                f"a fall of {1 - ran / expected:.0%} (--accept-drop makes it the new normal)",
-            )
+
+
+def _drop(ran: int, expected: int) -> Gap:
+    return Gap(
+        GapKind.DROP,
+        f"{ran:,} tests ran, against {expected:,} in the baseline: "
+        f"a fall of {1 - ran / expected:.0%}, which only --accept-drop allows",
+    )
