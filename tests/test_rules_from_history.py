@@ -104,7 +104,8 @@ def test_a_rule_follows_its_test_to_a_new_name(nights, command, error, frozen):
         nights.run(4, [result("test_old", "failed", CLOSE.format(1))], channel="2.10")
     path = write_rules(nights, rule('[\n  "test_old",  # since May\n]', more=error))
 
-    ask(nights, *command).exits(0, "test_old is gone", "the new TestA::test_new fails")
+    offer = ask(nights, *command).exits(0, "test_old is gone", "the new TestA::test_new fails")
+    assert ("still needed" in offer.out) == (frozen and "audit" in command)
     first, *added = tomli.loads(path.read_text())["rule"]
     assert first["tests"] == ["test_old"] * frozen + ["TestA::test_new"]
     assert "# since May" in path.read_text()

@@ -100,5 +100,5 @@ def _failure(code: int, stored: vectors.Failure) -> Failure:
         (stored.message,),
         passed_on_retry=code == Code.FLAKY,
         excused=code in FAILING - RED,
-        innocent=stored.suspect or is_machines_fault([stored.message]),
+        innocent=stored.suspect or stored.victim or is_machines_fault([stored.message]),
     )

@@ -112,11 +112,10 @@ def examine(rules: Sequence[Rule], evidence: Evidence, catalog: Catalog) -> list
         )
         for name in dict.fromkeys(rule.tests) if sources else ():
             finding = Finding(rule, name, looked_for=looked_for)
-            tests = named.get(Hit(index, name), ())
             seen = (
                 one
-                for test in tests
-                for one in evidence.of(test)
+                for test in named.get(Hit(index, name), ())
+                for one in _where_it_exists(evidence, test)
                 if one.source.setup in admitting and fits_variant(rule, one.setup.variant)
             )
             for cell, observations in by_cell(seen).items():
@@ -124,6 +123,13 @@ def examine(rules: Sequence[Rule], evidence: Evidence, catalog: Catalog) -> list
             finding.uncovered = list(_uncovered(finding, catalog))
             findings.append(finding)
     return findings
+
+
+def _where_it_exists(evidence: Evidence, test: str) -> Iterator[Observation]:
+    """A file has a result only while it fails, so its earlier failures always count."""
+    for series in by_cell(evidence.of(test)).values():
+        if ids.is_file(test) or not evidence.is_gone(test, series[-1]):
+            yield from series
 
 
 def _weigh(finding: Finding, observations: list[Observation], sources: list[Source]) -> None:
