@@ -157,3 +157,40 @@ def test_deselect_txt_works_under_plain_pytest(lab):
         check=False,
     )
     assert "1 passed, 1 deselected" in plain.stdout
+
+
+def test_a_skipped_subtest_hides_no_failure(lab):
+    lab.tests("""
+        class TestA(unittest.TestCase):
+            def skip_twice(self):
+                for n in range(2):
+                    with self.subTest(n=n): self.skipTest("this sample only")
+            def test_subtest_fails(self):
+                self.skip_twice()
+                with self.subTest(): self.fail("in a subtest")
+            def test_body_fails(self):
+                self.skip_twice()
+                self.fail("in the body")
+            def test_cleanup_fails(self):
+                self.addCleanup(self.fail, "in a cleanup")
+                self.skip_twice()
+    """)
+    results = lab.run("--retries", "0").results.values()
+    assert sorted((result["outcome"], result["message"]) for result in results) == [
+        ("failed", f"AssertionError: in {place}") for place in ("a cleanup", "a subtest", "the body")
+    ]
+
+
+def test_the_stack_walk_is_lightened_for_any_helper_that_needs_only_frames(lab):
+    lab.tests("""
+        from torch.testing._internal import common_utils
+        exec('''if True:
+            def extract_test_fn():
+                for found in inspect.stack():
+                    if isinstance(case := found.frame.f_locals.get("self"), unittest.TestCase):
+                        return getattr(type(case), case.id().rpartition(".")[2])
+        ''', vars(common_utils))
+        class TestA(unittest.TestCase):
+            def test_one(self): assert common_utils.extract_test_fn() is TestA.test_one
+    """)
+    assert "light-stack-walk" in lab.run().exits(0).record["speedups"]

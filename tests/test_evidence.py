@@ -1,0 +1,81 @@
+"""What a worker reports when a test's plain outcome would mislead."""
+
+import pytest
+
+from lab import passing
+
+
+def test_a_poison_pill_skips_no_test(lab):
+    lab.tests("""
+        class TestA(unittest.TestCase):
+            poison_pill = False
+            def setUp(self):
+                if self.poison_pill: raise unittest.SkipTest("Previous test failed, skipping")
+            def test_1(self):
+                type(self).poison_pill = True
+                assert False
+            def test_2(self): pass
+            def test_3(self): assert False
+    """)
+    ran = lab.run("--retries", "0", *lab.rules({"tests": "test_1", "action": "xfail"}), "--known-failures", "run")
+    assert list(ran.exits(1).outcomes.values()) == ["xfailed", "passed", "failed"]
+
+
+def test_a_teardown_above_the_test_fails_the_file(lab):
+    source = """
+        class TestA(unittest.TestCase):
+            @classmethod
+            def tearDownClass(cls): raise OSError("left a mess")
+            def test_last(self): pass
+    """
+    lab.tests(source, passing("after"))
+    lab.tests("def teardown_module(): raise OSError('at the end')\n", passing("b"), name="test_b.py")
+    ran = lab.run(*lab.rules({"tests": "test_last", "action": "flaky"})).exits(1)
+    assert ran.outcomes == {
+        "TestA::test_last": "passed",
+        "test_after": "passed",
+        "test_a.py": "failed",
+        "test_b": "passed",
+        "test_b.py": "failed",
+    }
+    assert ran.results["test_a.py"]["message"] == "in the teardown of TestA: OSError: left a mess"
+
+
+@pytest.mark.parametrize("flag", ["--setup-only", "--fixtures"])
+def test_a_test_that_was_not_called_has_not_passed(lab, flag):
+    lab.tests("def test_one(): assert 0")
+    ran = lab.run(f"--pytest-arg={flag}")
+    assert ran.code != 0
+    assert set(ran.outcomes.values()) == {"not-run"}
+
+
+def test_a_skip_for_a_gpu_that_vanished_does_not_stand(lab):
+    lab.tests("""
+        import torch
+        def test_first():
+            torch.ones(2, device="cuda")
+            (DESK / "machine/gpus.json").write_text("[]")
+        def test_second():
+            if not torch.cuda.is_available(): pytest.skip("needs a GPU")
+    """)
+    ran = lab.run_on_gpu("--probe-wait", "0")
+    assert ran.code != 0
+    assert ran.outcomes["test_second"] == "not-run"
+
+
+def test_a_library_that_only_a_source_build_has_does_not_fail_the_wheel(lab):
+    missing = "raise OSError('/torch/build/lib/libtorchbind_test.so: cannot open shared object file')"
+    lab.tests(f"""
+        import torch
+        def test_missing(): {missing}
+        def test_other_library(): raise OSError("libtorch_hip.so: cannot open shared object file")
+        def test_shipped_but_broken(tmp_path):
+            torch.__file__ = str(tmp_path / "__init__.py")
+            (tmp_path / "lib").mkdir()
+            (tmp_path / "lib/libtorchbind_test.so").touch()
+            raise OSError("Could not load this library: /torch/lib/libtorchbind_test.so")
+    """)
+    lab.tests(missing, name="test_b.py")
+    ran = lab.run("--retries", "0")
+    assert list(ran.outcomes.values()) == ["skipped", "failed", "failed", "skipped"]
+    assert "libtorchbind_test.so, which only a source build" in ran.results["test_b.py"]["message"]
