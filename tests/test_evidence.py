@@ -17,7 +17,13 @@ def test_a_poison_pill_skips_no_test(lab):
             def test_2(self): pass
             def test_3(self): assert False
     """)
-    ran = lab.run("--retries", "0", *lab.rules({"tests": "test_1", "action": "xfail"}), "--known-failures", "run")
+    ran = lab.run(
+        "--retries",
+        "0",
+        *lab.rules({"tests": "test_1", "action": "xfail"}),
+        "--known-failures",
+        "run",
+    )
     assert list(ran.exits(1).outcomes.values()) == ["xfailed", "passed", "failed"]
 
 
@@ -29,7 +35,9 @@ def test_a_teardown_above_the_test_fails_the_file(lab):
             def test_last(self): pass
     """
     lab.tests(source, passing("after"))
-    lab.tests("def teardown_module(): raise OSError('at the end')\n", passing("b"), name="test_b.py")
+    lab.tests(
+        "def teardown_module(): raise OSError('at the end')\n", passing("b"), name="test_b.py"
+    )
     ran = lab.run(*lab.rules({"tests": "test_last", "action": "flaky"})).exits(1)
     assert ran.outcomes == {
         "TestA::test_last": "passed",
@@ -58,13 +66,15 @@ def test_a_skip_for_a_gpu_that_vanished_does_not_stand(lab):
         def test_second():
             if not torch.cuda.is_available(): pytest.skip("needs a GPU")
     """)
-    ran = lab.run_on_gpu("--probe-wait", "0")
+    ran = lab.run_on_gpu("--device-timeout", "6")
     assert ran.code != 0
     assert ran.outcomes["test_second"] == "not-run"
 
 
 def test_a_library_that_only_a_source_build_has_does_not_fail_the_wheel(lab):
-    missing = "raise OSError('/torch/build/lib/libtorchbind_test.so: cannot open shared object file')"
+    missing = (
+        "raise OSError('/torch/build/lib/libtorchbind_test.so: cannot open shared object file')"
+    )
     lab.tests(f"""
         import torch
         def test_missing(): {missing}

@@ -65,6 +65,7 @@ def test_each_way_that_a_script_ends(lab):
     ran = lab.run("--retries", "0")
     found = {name.removesuffix(".py"): outcome for name, outcome in ran.outcomes.items()}
     assert found == {f"test_{name}": outcome for name, (_, outcome) in endings.items()}
+    assert ran.results["test_raises.py"]["attempts"][0]["detail"].count('File "') <= 1
     assert ran.results["test_skip_code.py"]["message"] == "no CUDA"
 
 
@@ -135,7 +136,9 @@ def test_the_plain_command_is_pytorchs_own_for_a_script_and_pytests_for_the_rest
     lab.tests(UTILS, passing("one"), MAIN)
     lab.tests(passing("one"), name="test_b.py")
     tree = TestTree.checkout(lab.tree)
-    assert [" ".join(command.plain_command("python", tree, f"test_{n}.py::test_one")) for n in "ab"] == [
+    assert [
+        " ".join(command.plain_command("python", tree, f"test_{n}.py::test_one")) for n in "ab"
+    ] == [
         "python -bb test_a.py --use-pytest --pytest-single-test test_a.py::test_one",
         "python -m pytest test_b.py::test_one",
     ]

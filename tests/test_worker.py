@@ -177,7 +177,8 @@ def test_a_skipped_subtest_hides_no_failure(lab):
     """)
     results = lab.run("--retries", "0").results.values()
     assert sorted((result["outcome"], result["message"]) for result in results) == [
-        ("failed", f"AssertionError: in {place}") for place in ("a cleanup", "a subtest", "the body")
+        ("failed", f"AssertionError: in {place}")
+        for place in ("a cleanup", "a subtest", "the body")
     ]
 
 

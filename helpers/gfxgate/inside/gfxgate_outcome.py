@@ -17,6 +17,10 @@ Report = pytest.TestReport | pytest.CollectReport
 NOT_FAILURES = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest)
 
 _MAX_OTHER_MESSAGES = 50
+# With --tb=native, which PyTorch sets, these would fill a traceback before the test's own frames.
+_RUNNER_FRAME = re.compile(
+    r'(?m)^  File ".*[/\\](?:(?:_pytest|pluggy)[/\\]\w+|gfxgate_\w+)\.py", line .*\n(?:    .*\n)*'
+)
 _POISON_PILL = "Previous test failed"
 # PyTorch builds these with BUILD_TEST=1, which is off for wheels.
 _TEST_LIBRARY = re.compile(
@@ -62,7 +66,7 @@ def of_report(report: Report, unavailable: Sequence[str]) -> Fields:
         outcome = "not-run" if _POISON_PILL in reason else "skipped"
         return {"outcome": outcome, "message": _cut(reason.removeprefix("Skipped: "), 500)}
     crash = getattr(report.longrepr, "reprcrash", None)
-    detail = str(report.longrepr)
+    detail = _RUNNER_FRAME.sub("", str(report.longrepr))
     message = crash.message if crash else detail.strip().rpartition("\n")[2].removeprefix("E   ")
     if library := _missing_test_library(message):
         reason = f"it needs {library}, which only a source build of PyTorch has"
@@ -76,7 +80,7 @@ def of_report(report: Report, unavailable: Sequence[str]) -> Fields:
 def of_teardown(name: str, raised: pytest.ExceptionInfo[BaseException]) -> Fields:
     """For an error while the class or file `name` was torn down."""
     message = f"in the teardown of {name}: {raised.exconly()}"
-    detail = str(raised.getrepr(style="native"))
+    detail = _RUNNER_FRAME.sub("", str(raised.getrepr(style="native")))
     return {"message": _cut(message, 2000), "detail": _cut(detail, 8000)}
 
 

@@ -13,8 +13,8 @@ import re
 import sys
 import traceback
 import unittest
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -68,6 +68,7 @@ class _Script:
     def __init__(self, code: CodeType, loader: SourceFileLoader, session: Session) -> None:
         self._code = code
         self._session = session
+        self._patches = ExitStack()
         self._status = 0
         self._session_began = False
         self._module = ModuleType("__main__")
@@ -82,9 +83,10 @@ class _Script:
         if {_DOWNLOADER, "get_disabled_tests"} <= set(self._code.co_names):
             _prevent_download()
         pid = os.getpid()
+        self._intercept(pytest)
+        self._intercept(unittest)
         try:
-            with self._intercepting(pytest), self._intercepting(unittest):
-                exec(self._code, vars(self._module))
+            exec(self._code, vars(self._module))
         except BaseException as error:
             if self._session_began or os.getpid() != pid or isinstance(error, KeyboardInterrupt):
                 raise
@@ -95,26 +97,25 @@ class _Script:
             executed = Executed(self._module)
             if _RUNNERS.intersection(self._code.co_names):
                 executed = _skipped("its main block runs no tests under pytest on this machine")
-        return self._session(executed)
+        return self._run_session(executed)
 
-    @contextmanager
-    def _intercepting(self, runner: Any) -> Iterator[None]:
+    def _intercept(self, runner: Any) -> None:
         """Make the first call of `runner.main` run our session, whatever its arguments are."""
         real = runner.main
 
         def main(*arguments: object, **keywords: object) -> object:
-            runner.main = real
-            if self._session_began:  # The caller is the session, or one of its tests.
+            if self._session_began:  # A test calls it by a name that it imported.
                 return real(*arguments, **keywords)
-            self._session_began = True
-            self._status = self._session(Executed(self._module))
-            sys.exit(self._status)
+            sys.exit(self._run_session(Executed(self._module)))
 
         runner.main = main
-        try:
-            yield
-        finally:
-            runner.main = real
+        self._patches.callback(setattr, runner, "main", real)
+
+    def _run_session(self, executed: Executed) -> int:
+        self._patches.close()
+        self._session_began = True
+        self._status = self._session(executed)
+        return self._status
 
 
 def _skipped(reason: str) -> Executed:

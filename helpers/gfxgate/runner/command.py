@@ -125,10 +125,9 @@ def _settings(tree: TestTree, scratch: Path) -> list[str]:
     ini = next(filter(Path.is_file, candidates), None)
     if not ini:  # Or pytest would take the settings of whatever project lies above.
         (ini := scratch / "pytest.ini").write_text("[pytest]\n")
-    return [
-        *("-c", str(ini), f"--rootdir={tree.root}", f"--confcutdir={tree.root}"),
-        *("--capture=no", "-p", "no:xdist"),
-    ]
+    # pytest expands variables in --rootdir, and without it takes the settings' folder.
+    root = [] if ini.parent == tree.root else [f"--rootdir={tree.root}"]
+    return ["-c", str(ini), *root, f"--confcutdir={tree.root}", "--capture=no", "-p", "no:xdist"]
 
 
 def _worker_arguments(tree: TestTree, options: Options, scratch: Path) -> list[str]:
