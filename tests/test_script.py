@@ -100,6 +100,27 @@ def test_our_folders_fail_no_test(lab):
     assert (lab.tree / "test/data/input.txt").exists()
 
 
+def test_ids_and_random_inputs_do_not_depend_on_the_process_or_on_earlier_tests(lab):
+    source = """
+        import random
+        @pytest.mark.parametrize("n", [0.5, f"{random.getrandbits(40)}{''.join(set('abcdefgh'))}"])
+        def test_drawn_at_import(n): random.random()
+        def test_function(): tell("function", random.random())
+        class TestA(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls): random.seed(5)
+            def test_first(self): random.random()
+            def test_second(self): assert random.random() == random.Random(5).random()
+    """
+    lab.tests(source)
+    together = lab.run("--retries", "0").exits(0).outcomes
+    fewer = lab.run("--retries", "0", "-k", "not first and not 0.5").exits(0).outcomes
+    assert len(fewer) == 3
+    assert fewer.keys() < together.keys()
+    first, second = lab.lines("function")
+    assert first == second
+
+
 @pytest.fixture
 def foreground(lab):
     source = """

@@ -23,6 +23,8 @@ from typing import Any
 
 import pytest
 
+import gfxgate_random
+
 # How PyTorch's files say that another file imports their tests and runs them.
 _PART_OF_ANOTHER = re.compile(
     "not meant to be run directly|be run through |^raise_on_run_directly$"
@@ -50,6 +52,7 @@ def run(path: Path, session: Session, *, in_checkout: bool, discovered: bool = F
     """
     sys.argv = [str(path)]  # torch's common_utils parses this.
     sys.path.insert(0 if in_checkout else len(sys.path), str(path.parent))
+    gfxgate_random.seed_at_import()
     loader = SourceFileLoader("__main__", str(path))
     try:
         code = loader.get_code("__main__")

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from gfxgate_outcome import NOT_FAILURES
+from gfxgate_random import AsIfAlone
 from gfxgate_script import Executed
 
 
@@ -20,9 +21,10 @@ def run(
 ) -> int:
     """`root` is pytest's root folder."""
     file = _OneFile(path, root, executed)
+    plugins = [file, _FailuresFirst(), AsIfAlone(), plugin]
     os.chdir(root)
     try:
-        return pytest.main([str(path), *arguments], plugins=[file, _FailuresFirst(), plugin])
+        return pytest.main([str(path), *arguments], plugins=plugins)
     finally:
         file.leave_root()  # pytest returns to the folder that it started in.
 
