@@ -7,8 +7,9 @@ from pathlib import Path
 
 from benchmarks import peers, scale
 from benchmarks.fidelity import fidelity
+from benchmarks.history import history
 
-CASES = peers.CASES | scale.CASES | {"fidelity": fidelity}
+CASES = peers.CASES | scale.CASES | {"history": history, "fidelity": fidelity}
 NEEDS = {name: ["pytorch_dir", "venv"] for name in peers.CASES} | scale.NEEDS
 NEEDS["fidelity"] = ["pytorch_dir", "venv", "run"]
 

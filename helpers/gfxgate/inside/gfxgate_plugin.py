@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import time
@@ -63,6 +64,8 @@ class Plugin:
             self._unusable = {"outcome": "failed", "message": "the worker sees no GPU"}
         if self._unusable:
             self._channel.send("unusable", **self._unusable)
+            if self._order["speedups"]:
+                gc.freeze()  # Or the exit spends seconds on collecting what was imported.
         else:
             self._report_collection(session.items)
             self._run_assigned_tests(session)

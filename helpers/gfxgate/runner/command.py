@@ -16,7 +16,7 @@ _OTHER_SETTINGS = ("pytest.toml", ".pytest.ini", "pyproject.toml", "tox.ini", "s
 
 
 def worker_command(
-    python: Path, options: Options, *, preload: bool, tree: TestTree | None = None
+    python: Path, options: Options, *, preload: bool, tree: TestTree
 ) -> list[str]:
     """With `preload`, the worker imports torch while it waits for its file."""
     flags = ["--fast"] * options.speedups + ["--preload"] * preload
@@ -107,9 +107,9 @@ def order_for(
     )
 
 
-def _interpreter(python: Path | str, tree: TestTree | None) -> list[str]:
+def _interpreter(python: Path | str, tree: TestTree) -> list[str]:
     """PyTorch's CI makes it an error to mix bytes and str."""
-    return [str(python), "-bb"] if tree and tree.is_checkout else [str(python)]
+    return [str(python), "-bb"] if tree.is_checkout else [str(python)]
 
 
 def _calls_run_tests(path: Path) -> bool:
