@@ -48,7 +48,9 @@ def test_print_shows_a_command_that_needs_no_gfxgate(lab):
         passing("fine"),
         "def test_bad(): tell('seen', [os.environ[n] for n in ('KNOB', 'HIP_VISIBLE_DEVICES')]); assert 0",
     )
-    folder = lab.run_on_gpu("--env", "KNOB=a 'b'", "--env", "MY_TOKEN=hunter2", "--retries", "0").folder
+    folder = lab.run_on_gpu(
+        "--env", "KNOB=a 'b'", "--env", "MY_TOKEN=hunter2", "--retries", "0"
+    ).folder
     printed = lab.gfxgate("debug", folder, "--print", env={"MY_TOKEN": "hunter3"}).exits(0).out
     assert "hunter" not in printed
     assert len(lab.lines("seen")) == 1
@@ -65,7 +67,9 @@ def test_under_a_wrapper_and_the_exit_statuses(lab):
     def debug(*words):
         return lab.gfxgate("debug", *setup, *words)
 
-    debug("pytorch/test/test_a.py::test_fine", "--under", "bin/gdb -q").exits(0, "gdb got -q --args")
+    debug("pytorch/test/test_a.py::test_fine", "--under", "bin/gdb -q").exits(
+        0, "gdb got -q --args"
+    )
     debug("test_a.py::test_crash", "--retries", "3").exits(1, "SIGSEGV", "--retries has no effect")
     debug("test_a.py::test_fine", "test_a.py::test_crash").exits(2, "debug runs one test")
     debug("test_a.py::test_fine", "--under", "no-such-debugger").exits(2, "not on PATH")

@@ -10,7 +10,6 @@ from gfxgate.options import Options
 from gfxgate.pipeline import worker_config
 from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
-from gfxgate.provision.probe import Prober
 from gfxgate.records import Gpu, Stop
 from gfxgate.reports.progress import Progress
 from gfxgate.request import Request
@@ -19,7 +18,6 @@ from gfxgate.runner.intake import Intake
 from gfxgate.runner.local import LocalSystem
 from gfxgate.runner.pool import Pool
 from gfxgate.runner.supervisor import Hooks, Supervisor
-from gfxgate.text import first_line
 
 
 def refuse_debuggers(options: Options) -> None:
@@ -36,10 +34,11 @@ def run_tests(request: Request, prepared: Prepared, recording: Recording) -> Sto
         variables = worker_config.recorded_variables(config, prepared)
         recording.save(replace(recording.run, variables=variables))
 
-        def probe(gpu: Gpu, thorough: bool) -> str:
+        def probe(gpu: Gpu, thorough: bool) -> GfxgateError | None:
             # Only a check that passed before the run can show that a GPU has changed since.
-            basics = thorough and not suite.is_smoke
-            return first_line(config.mask.text(_lasting_fault(machine.prober, gpu, basics)), 300)
+            if thorough and not suite.is_smoke:
+                return machine.prober.health(gpu, basics=True).error
+            return machine.prober.trouble(gpu)
 
         system, ledger = LocalSystem(config, probe), recording.begin_tests()
         intake = Intake(recording.run, prepared.durations)
@@ -53,15 +52,3 @@ def run_tests(request: Request, prepared: Prepared, recording: Recording) -> Sto
 
 def _since(activities: Iterable[tuple[str, float]]) -> Iterable[tuple[str, float]]:
     return ((name, time.monotonic() - seconds) for name, seconds in activities)
-
-
-def _lasting_fault(prober: Prober, gpu: Gpu, basics: bool) -> str:
-    """A driver may be in the middle of resetting the GPU, so a bad probe is tried once more."""
-
-    def fault() -> GfxgateError | None:
-        return prober.health(gpu, basics=True).error if basics else prober.trouble(gpu)
-
-    if not fault():
-        return ""
-    time.sleep(prober.timeout / 10)
-    return str(fault() or "")

@@ -3,23 +3,26 @@
 import queue
 import shutil
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from gfxgate.errors import BrokenWheel, GfxgateError
 from gfxgate.processes.clock import RunningClock
 from gfxgate.provision import cpus
 from gfxgate.records import Gpu, Key, Task
 from gfxgate.runner import command
 from gfxgate.runner.process import WorkerConfig, WorkerProcess
-from gfxgate.runner.system import Delivery, GpusChecked, Process
+from gfxgate.runner.system import Delivery, GpuFault, GpusChecked, Process
+from gfxgate.text import first_line
 
 _SPARE_MEMORY = 4 << 30
 _NEARLY_FULL = 16 << 20
 
-Probe = Callable[[Gpu, bool], str]
+Probe = Callable[[Gpu, bool], GfxgateError | None]
 """Says what is wrong with a GPU, if anything. With True, it also checks the GPU's arithmetic."""
 
 
@@ -51,10 +54,21 @@ class LocalSystem:
 
     def check_gpus(self, name: str, gpus: tuple[Gpu, ...], *, thorough: bool) -> None:
         def check() -> None:
-            faults = {gpu: fault for gpu in gpus if (fault := self._probe(gpu, thorough))}
+            faults = {gpu: fault for gpu in gpus if (fault := self._lasting_fault(gpu, thorough))}
             self._inbox.put((name, [GpusChecked(faults)]))
 
         threading.Thread(target=check, daemon=True).start()
+
+    def _lasting_fault(self, gpu: Gpu, thorough: bool) -> GpuFault | None:
+        """A driver may be in the middle of resetting the GPU, so a bad probe is tried once more."""
+        if not self._probe(gpu, thorough):
+            return None
+        time.sleep(self._config.options.device_timeout / 10)
+        if not (error := self._probe(gpu, thorough)):
+            return None
+        # The wheel passed this probe before the run, so what looks like its fault is the GPU's.
+        message = first_line(self._config.mask.text(str(error)), 300)
+        return GpuFault(message, wrong_results=isinstance(error, BrokenWheel))
 
     def receive(self, timeout: float) -> list[Delivery]:
         try:

@@ -13,9 +13,16 @@ from gfxgate.runner import messages
 
 
 @dataclass(frozen=True)
+class GpuFault:
+    message: str
+    wrong_results: bool = False
+    """It still runs kernels, so it may have been faulty for some time."""
+
+
+@dataclass(frozen=True)
 class GpusChecked:
-    faults: dict[Gpu, str]
-    """What is wrong with each GPU that failed the check."""
+    faults: dict[Gpu, GpuFault]
+    """For each GPU that failed the check."""
 
 
 Incoming = messages.Message | messages.Exited | GpusChecked

@@ -15,7 +15,7 @@ from gfxgate.runner import blame
 from gfxgate.runner.backlog import Backlog
 from gfxgate.runner.pool import Exclusivity, Pool
 from gfxgate.runner.scheduler import Scheduler, kill_all
-from gfxgate.runner.system import System
+from gfxgate.runner.system import GpuFault, System
 from gfxgate.runner.unverified import Unverified, in_doubt
 from gfxgate.runner.worker import Kill, Phase, Worker
 from gfxgate.text import first_line
@@ -102,7 +102,7 @@ class Triage:
         for gpu in filter(self._unverified.has_skips, self._pool.gpus):
             self._check(f"last check of {gpu}", (gpu,), None, None)
 
-    def on_checked(self, name: str, faults: dict[Gpu, str]) -> None:
+    def on_checked(self, name: str, faults: dict[Gpu, GpuFault]) -> None:
         check = self.checks.pop(name)
         worker, found = check.worker, check.found
         faulty = [gpu for gpu in check.results if gpu in faults or gpu not in self._pool.gpus]
@@ -114,11 +114,15 @@ class Triage:
             if ids.is_file(suspect.id) and not worker.tests_run:
                 self._backlog.abandon(worker.job.task)
         for gpu in faulty:
+            fault = faults.get(gpu)
+            sudden = bool(
+                fault and not fault.wrong_results and suspect and not ids.is_file(suspect.id)
+            )
             results = check.results[gpu] + self._unverified.take(gpu)
-            for number, result in enumerate(in_doubt(results, has_suspect=bool(suspect))):
+            for number, result in enumerate(in_doubt(results, sudden=sudden)):
                 self._withdraw(result, gpu, first=not (number or suspect))
-            if gpu in self._pool.gpus:
-                self._retire(gpu, faults[gpu], suspect)
+            if fault and gpu in self._pool.gpus:
+                self._retire(gpu, fault.message, suspect)
         if worker:
             self._scheduler.release(worker)
 

@@ -9,6 +9,8 @@ from gfxgate.results.journal import Attempted
 from gfxgate.results.outcomes import FAILURES, Outcome
 from gfxgate.text import first_line
 
+_SHORTEST_STREAK = 3
+
 
 class Unverified:
     def __init__(self) -> None:
@@ -32,26 +34,19 @@ class Unverified:
         return self._results.pop(gpu, [])
 
 
-def in_doubt(results: Sequence[Attempted], *, has_suspect: bool) -> list[Attempted]:
-    """The failures and skips that a GPU's fault may have caused.
+def in_doubt(results: Sequence[Attempted], *, sudden: bool) -> list[Attempted]:
+    """The failures and skips that a GPU's fault may have caused: all, unless it can be dated.
 
-    Those since the last pass are in doubt. A test can pass without using the GPU, so the fault is
-    dated back to the first failure that reads like one of them. Without a suspect to explain the
-    fault, the last failure is always in doubt, or else the last skip.
+    It is dated to after the last pass if it was `sudden`, which means that the GPU died under a
+    test, or if a streak of failures follows that pass. A test can pass without using the GPU, so
+    the date then moves back to the first failure that reads like one of the later ones.
     """
     start = 1 + max((at for at, result in enumerate(results) if _passed(result)), default=-1)
-    if not has_suspect:
-        failures = [at for at, result in enumerate(results) if _failed(result)]
-        others = [at for at, result in enumerate(results) if not _passed(result)]
-        start = min([start, *(failures or others)[-1:]])
-    symptoms = {_symptom(result) for result in results[start:] if not _passed(result)}
-    alike = {at for at, result in enumerate(results) if _symptom(result) in symptoms}
-    start = min([start, *(at for at in alike if _failed(results[at]))])
-    return [
-        result
-        for at, result in enumerate(results)
-        if not _passed(result) and (at >= start or at in alike)
-    ]
+    if not sudden and sum(map(_failed, results[start:])) < _SHORTEST_STREAK:
+        start = 0
+    symptoms = set(map(_symptom, results[start:]))
+    alike = [at for at, one in enumerate(results) if _failed(one) and _symptom(one) in symptoms]
+    return [result for result in results[min([start, *alike]) :] if not _passed(result)]
 
 
 def _passed(result: Attempted) -> bool:
