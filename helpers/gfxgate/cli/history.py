@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gfxgate import catalog, console, values
-from gfxgate.cli import history_file
+from gfxgate.cli import history_fetch, history_file
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.errors import BadInput
 from gfxgate.records import Verdict
@@ -72,6 +72,7 @@ def add_commands(commands: Commands) -> None:
             metavar="N",
             help="rows of text; 0 is all (50)",
         )
+    history_fetch.add_command(subcommands)
 
 
 def _answer(
