@@ -3,11 +3,15 @@
 from msgspec.structs import replace
 
 from gfxgate import reports
-from gfxgate.records import Cell, Collection, Plan, Run, Task, Wheel
+from gfxgate.records import Cell, Collection, Gpu, Host, Plan, Rule, Run, Task, Wheel
 from gfxgate.results.folder import RunFolder
-from gfxgate.results.outcomes import Attempt, Outcome, Result
+from gfxgate.results.merge import Survey
+from gfxgate.results.outcomes import Attempt, Outcome, Result, RuleNote
 from gfxgate.results.verdict import concluded
 
+OLD_CELL, UNSEEN_CELL, NEW_CELL = (
+    f"2.10-{family}-linux-py3.12-core" for family in ("gfx1151", "gfx120X", "gfx94X")
+)
 NOT_CLOSE = """AssertionError: Tensor-likes are not close!
 
 Mismatched elements: 3 / 64 (4.7%)
@@ -52,3 +56,58 @@ def record(path, results, family="gfx110X", channel="2.10", suite="core", **fiel
     )
     reports.write_run(RunFolder(path), concluded(replace(run, **fields), results), results)
     return path
+
+
+def night(path):
+    """The report of three cells against a baseline, and its folder.
+
+    gfx1151 has three old failures, gfx94X a new NaN, and gfx120X is not in the baseline.
+    """
+    skip = Rule("test_a.py", ("test_hidden",), "Hangs.", source="rules.toml:1")
+    xfail = Rule("test_a.py", ("test_excused",), "Imprecise.", "xfail", source="rules.toml:7")
+    tries = [Attempt(Outcome.FAILED, message=f"{n} try") for n in ("first", "second")]
+    shared = [
+        result("test_big", "skipped", "<b>needs</b> 80 GB"),
+        Result("test_a.py::TestA::test_hidden", "", Outcome.DESELECTED, rule=RuleNote.of(skip)),
+        replace(result("test_wobbly", "flaky"), attempts=(*tries, Attempt(Outcome.PASSED))),
+        result("test_b.py::test_slow", seconds=9),
+    ]
+
+    def excused(message):
+        failure = raised("test_excused", message)
+        return replace(failure, outcome=Outcome.XFAILED, rule=RuleNote.of(xfail))
+
+    convs = [raised(f"test_conv_{n}", function="test_conv") for n in range(3)]
+    old = [*convs, result("test_softmax"), excused("AssertionError: Scalars are not close!")]
+    sound = [*(result(one.id) for one in convs), excused("HIP error: invalid device function")]
+    nan = raised("test_softmax", NOT_CLOSE.replace("0.25", "nan"), output="a warning of MIOpen")
+    record(path / "before/a", shared + old, "gfx1151")
+    record(path / "before/b", [*shared, *sound, result("test_softmax")], "gfx94X")
+
+    tonight = {"started": "2026-01-02T00:00:00", "rules": (skip, xfail)}
+    hits = {skip.source: 1, xfail.source: 1}
+    gpu = Gpu("0", "Instinct MI300X", "gfx942", identity="0000:03:00")
+    host = Host(name="node7", runner="gpu-3", system="Ubuntu 24.04", kernel="6.8.0", gpus=(gpu,))
+    record(
+        path / "now/a",
+        shared + old,
+        "gfx1151",
+        rule_hits=hits,
+        hosts=(Host(name="node1", job_url="javascript:alert(1)"),),
+        **tonight,
+    )
+    record(
+        path / "now/b",
+        [*shared, *sound, nan],
+        "gfx94X",
+        rule_hits=hits,
+        gpus=(gpu,),
+        driver="amdgpu 6.14.14",
+        hosts=(replace(host, job_url="https://ci.example.invalid/job (1)"),),
+        kernel_log=("amdgpu: ring gfx timeout",),
+        unavailable=("scipy",),
+        **tonight,
+    )
+    record(path / "now/c", [convs[0], shared[-1]], "gfx120X", **tonight)
+    surveys = [Survey.of([str(path / name)]) for name in ("now", "before")]
+    return reports.write_merged(path / "report", *surveys), path / "report"

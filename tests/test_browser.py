@@ -3,10 +3,15 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
+import recorded
 from gfxgate.records import Stop
-from recorded import record, result
+from gfxgate.reports import html, index
+from gfxgate.reports.model import Report
+from gfxgate.results import merge
+from gfxgate.results.baseline import CellBaseline, Since
+from recorded import NEW_CELL, OLD_CELL, UNSEEN_CELL, raised, record, result
 
 BROWSER = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -15,12 +20,44 @@ pytestmark = pytest.mark.skipif(not BROWSER, reason="needs Chromium on PATH")
 ATTACK = '</pre><img src=x onerror="document.title=1"><script>document.title=1</script>'
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=BROWSER, args=["--disable-quic"])
-        yield browser.new_page(offline=True)
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(offline=True)
+    yield page
+    page.close()
+
+
+@pytest.fixture(scope="module")
+def night(tmp_path_factory):
+    return recorded.night(tmp_path_factory.mktemp("night"))[1] / "report.html"
+
+
+@pytest.fixture
+def tab(page, night):
+    """The page of recorded.night, on which no script may fail."""
+    errors = []
+    page.on("pageerror", errors.append)
+    page.set_default_timeout(120_000)
+    visit(page, night)
+    yield page
+    assert not errors
+
+
+def visit(page, path):
+    page.goto(path.as_uri())
+    page.wait_for_selector("[data-ready]")
+
+
+def words(locator):
+    return [" ".join(text.split()) for text in locator.all_inner_texts()]
 
 
 def test_the_page_of_a_night(lab, page):
@@ -49,7 +86,7 @@ def test_the_page_of_a_night(lab, page):
     page.on(
         "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
     )
-    page.goto((report.folder / "report.html").as_uri())
+    visit(page, report.folder / "report.html")
 
     def visible():
         return page.locator(".item:visible code").all_inner_texts()
@@ -83,3 +120,132 @@ def test_the_page_of_a_night(lab, page):
     page.click("#theme")
     assert background() == light
     assert not trouble
+
+
+def test_failures_are_new_known_or_never_compared(tab):
+    rows = words(tab.locator("#failures .item > summary"))
+    assert rows[0] == f"failed test_a.py::TestA::test_softmax new {NEW_CELL}"
+    assert rows[1] == f"failed test_a.py::TestA::test_conv_0 never compared {UNSEEN_CELL}"
+    assert [f"known {OLD_CELL} since 2026-01-01" in row for row in rows[2:]] == [True] * 3
+    assert "NaN in test_a.py:test_softmax" in tab.inner_text(".cause .context")
+
+
+def test_any_test_is_found_with_its_outcome_in_each_cell(tab):
+    def found(query):
+        tab.fill("#search", query)
+        return words(tab.locator("#tests .test p"))
+
+    assert found("test/test_a.py TestA.test_softmax") == [
+        f"passed {OLD_CELL}",
+        f"failed new AssertionError: Tensor-likes are not close! {NEW_CELL}",
+        f"No result in {UNSEEN_CELL}",
+    ]
+    assert found("test_big")[0] == f"skipped <b>needs</b> 80 GB {OLD_CELL} {NEW_CELL}"
+    assert found("test_hidden")[0].startswith("deselected skip rule at rules.toml:1: Hangs.")
+    assert "invalid device function xfail rule at rules.toml:7" in found("test_excused")[1]
+    assert found("a warning of MIOpen")[1].startswith("failed new")
+    assert found("test_nothing") == []
+    assert "No test in this report matches" in tab.inner_text("#tests")
+
+
+def test_counts_and_tables_follow_the_filters(tab):
+    def state():
+        selectors = ".counts .passed b", ".counts .failed b", "#files td code", "#rules td.n"
+        return [words(tab.locator(f"{selector}:visible")) for selector in selectors]
+
+    tab.click("#rules summary")
+    assert state() == [["7"], ["5"], ["test_b.py", "test_a.py"], ["2", "2"]]
+    tab.select_option("#cell", OLD_CELL)
+    assert state() == [["2"], ["3"], ["test_b.py", "test_a.py"], ["1", "1"]]
+    tab.fill("#search", "hidden")
+    assert state() == [["0"], ["0"], ["test_a.py"], ["1"]]
+    tab.click("#clear")
+    tab.click(".counts .new button")
+    assert state() == [["0"], ["1"], ["test_a.py"], []]
+    assert tab.locator("#slowest code").all_text_contents() == ["test_a.py::TestA::test_softmax"]
+
+
+def test_the_address_keeps_the_state_through_reload_and_back(tab):
+    def state():
+        values = [tab.input_value(control) for control in ("#search", "#kind", "#cell")]
+        return [*values, words(tab.locator(".item[open] > summary code:visible"))]
+
+    tab.locator("#search").press_sequentially("conv")
+    tab.select_option("#kind", "known")
+    tab.click(f"#grid [value='{OLD_CELL}']")
+    tab.locator(".item:visible > summary").last.click()
+    tab.reload()
+    assert state() == ["conv", "known", OLD_CELL, ["test_a.py::TestA::test_conv_2"]]
+    for earlier in (["conv", "known", OLD_CELL], ["conv", "known", ""], ["conv", "", ""], [""] * 3):
+        tab.go_back()
+        assert state() == [*earlier, []]
+
+
+def test_the_grid_leads_to_a_cells_page_and_back(tab, night):
+    tab.get_by_label(f"Open the page of {NEW_CELL}").click()
+    expect(tab.locator("#subject")).to_contain_text(NEW_CELL, timeout=120_000)
+    tab.click("#environment summary")
+    for fact in ("node7 (runner gpu-3)", "0000:03:00", "Could not be installed scipy"):
+        assert fact in words(tab.locator("#environment"))[0]
+    assert tab.locator("a[href^=http]:has-text('CI job')").count() == 1
+    assert "ring gfx timeout" in tab.inner_text("#faults")
+    tab.click("#back")
+    tab.wait_for_url(night.as_uri())
+    assert "javascript:" not in tab.content()
+
+
+def test_a_flaky_test_and_its_later_attempts_open(tab):
+    tab.click("#flaky .item > summary")
+    tab.get_by_text("Attempt 2: failed").first.click()
+    assert words(tab.locator("#flaky .attempt pre:visible")) == ["first try", "second try"]
+
+
+def test_the_keyboard_reaches_the_command_and_the_bar_covers_no_row(tab):
+    tab.set_viewport_size({"width": 1000, "height": 200})
+    tab.focus(".item > summary")
+    tab.keyboard.press("Enter")
+    tab.keyboard.press("Tab")
+    expect(tab.get_by_role("button", name="Copy: Rerun")).to_be_focused()
+    tab.keyboard.press("Enter")
+    tab.keyboard.press("Tab")
+    command = tab.inner_text(".command:focus")
+    tab.keyboard.press("/")
+    tab.keyboard.press("ControlOrMeta+V")
+    assert tab.input_value("#search") == command
+    tab.click("#clear")
+
+    tab.focus("#environment summary")
+    for _ in range(10):
+        tab.keyboard.press("Shift+Tab")
+        bar, focused = (tab.locator(selector).bounding_box() for selector in ("nav", ":focus"))
+        assert focused["y"] >= bar["y"] + bar["height"]
+
+
+def test_on_a_phone_nothing_is_cut_off_or_squeezed(tab):
+    tab.set_viewport_size({"width": 390, "height": 800})
+    tab.eval_on_selector_all("details", "all => all.forEach(one => one.open = true)")
+    for scroller in tab.locator("html, .scroll").all():
+        assert scroller.evaluate("one => one.scrollWidth <= one.clientWidth")
+    for cell in tab.locator(":is(#files, #rules) td:is(:first-child, .wide)").all():
+        assert cell.bounding_box()["width"] > 300
+
+
+def test_what_does_not_fit_is_named_and_new_failures_fit_first(tmp_path, page, monkeypatch):
+    old = [raised(f"test_old_{n}", f"RuntimeError: fault_{n}") for n in range(63)]
+    new = [raised(f"test_new_{n}", function="test_new") for n in range(63)]
+    run = merge.one(str(record(tmp_path / "run", old + new))).run
+    before = CellBaseline(126, dict.fromkeys((one.key for one in old), Since("", "")), True)
+    report = Report.of(run, old + new, before)
+    whole = html.render(report)
+    assert (whole.count("Traceback (most"), whole.count('<p class="cut">')) == (126, 1)
+
+    monkeypatch.setattr(html, "MOST_ROWS", 70)
+    monkeypatch.setattr(html, "MOST_BYTES_IN_FULL", 20_000)
+    monkeypatch.setattr(index, "MOST_REASON_CHARACTERS", 200)
+    (path := tmp_path / "report.html").write_text(html.render(report), "utf-8")
+    visit(page, path)
+    assert page.locator(".item .badge.new").count() == 63
+    assert "56 failures did not fit" in page.inner_text("#failures")
+    assert "no room for its traceback" in page.locator(".item").last.text_content()
+    page.fill("#search", "test_old_62")
+    assert words(page.locator("#tests .test p")) == ["failed known Its reason is in results.jsonl."]

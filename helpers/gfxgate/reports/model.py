@@ -9,7 +9,7 @@ from gfxgate.records import Rule, Run, Verdict
 from gfxgate.reports import commands
 from gfxgate.reports.index import ResultIndex
 from gfxgate.results.baseline import CellBaseline, Change
-from gfxgate.results.causes import Signature, error_of, signature_of
+from gfxgate.results.causes import Signature, error_of, pattern_of, signature_of
 from gfxgate.results.outcomes import FAILURES, Outcome, Result
 from gfxgate.results.verdict import worst
 from gfxgate.rules.conditions import inherited
@@ -208,10 +208,11 @@ class Report:
 
 
 def by_test(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The findings of each test, across cells. Those of another status stay apart."""
+    """The findings of each test, across cells. Those of another status or error stay apart."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        groups.setdefault((finding.result.key, finding.status), []).append(finding)
+        error = pattern_of(finding.error) if finding.result.attempts else ""
+        groups.setdefault((finding.result.key, finding.status, error), []).append(finding)
     return list(groups.values())
 
 

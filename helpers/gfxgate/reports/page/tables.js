@@ -22,7 +22,7 @@ function element(tag, attributes, ...children) {
 }
 
 const badge = (word) => element("span", { class: `badge ${word}` }, word.replace("never-", "never "));
-const chips = (names) => element("span", { class: "chips" }, ...names.map((name) => element("span", {}, name)));
+const chips = (names) => element("span", { class: "chips" }, ...names.flatMap((name) => [" ", element("span", {}, name)]));
 
 function fillTable(id, rows) {
   const panel = document.getElementById(id);
@@ -96,15 +96,15 @@ function drawTests(results, selected, tests, most) {
       " ",
       (STATUSES.includes(kind) || kind === "fixed") && badge(kind),
       " ",
-      several && chips(cells),
       reason ?? "Its reason is in results.jsonl.",
       rule && element("span", { class: "quiet" }, ` ${rule.action} rule at ${rule.source}: ${rule.reason} `),
       /^https?:\/\//.test(rule?.issue) && element("a", { href: rule.issue }, "issue"),
+      several && chips(cells),
     );
   const row = ([test, notes]) => {
     const present = [...notes.values()].flat();
     const absent = selected.cells.map(({ name }) => name).filter((name) => !present.includes(name));
-    const missing = absent.length && element("p", { class: "quiet" }, "No result in ", absent.length > 3 ? count(absent.length, "other cell") : chips(absent));
+    const missing = absent.length && element("p", { class: "quiet" }, "No result in ", absent.length > 3 ? count(absent.length, "other cell") : absent.join(", "));
     return element("div", { class: "test" }, element("code", {}, results.tests[test]), ...[...notes].map(line), missing);
   };
   const section = document.getElementById("tests");
