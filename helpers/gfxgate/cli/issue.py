@@ -1,7 +1,39 @@
 """gfxgate issue."""
 
-from gfxgate.cli.parsing import Commands
+import argparse
+from pathlib import Path
+
+from gfxgate import catalog, console
+from gfxgate.cli import history_file, targets
+from gfxgate.cli.parsing import Commands, command
+from gfxgate.cli.targets import Targets
+from gfxgate.results import merge
 
 
 def add_commands(commands: Commands) -> None:
-    pass
+    parser = command(commands, "issue", print_issue)
+    parser.add_ids(targets.HELP, targets.METAVAR)
+    history_file.add_flag(parser, "say since when each test fails, and in which other cells")
+
+
+def print_issue(arguments: argparse.Namespace) -> int:
+    """Print Markdown about a run's failures, to paste into a bug tracker.
+
+    RUN may also hold several cells. Secrets and home folders are taken out, and nothing is sent.
+    """
+    from gfxgate.investigate import issue  # It loads sqlite3.
+
+    asked = Targets.of(arguments)
+    survey = merge.found_in([asked.path])
+    for problem in survey.problems:
+        console.warn(problem)
+    console.say(issue.text(survey, asked.names, catalog.load(), _history(arguments)))
+    return 0
+
+
+def _history(arguments: argparse.Namespace) -> Path | None:
+    """Without --history, the usual file is read if it is there."""
+    if arguments.history is not None:
+        return history_file.named(arguments)
+    usual = history_file.named_or_default(arguments)
+    return usual if usual.exists() else None

@@ -189,15 +189,7 @@ class Report:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """Failures by cause: those with new ones first, then the largest."""
-        causes: dict[Signature, Cause] = {}
-        for finding in sorted(self.failures, key=lambda finding: _LISTED_FIRST[finding.status]):
-            signature = signature_of(finding.result)
-            causes.setdefault(signature, Cause(signature)).findings.append(finding)
-        return sorted(
-            causes.values(),
-            key=lambda cause: (_LISTED_FIRST[cause.findings[0].status], -len(cause.findings)),
-        )
+        return by_cause(self.failures)
 
     def faults(self) -> Iterator[tuple[str, str]]:
         """What went wrong that is no test's fault, each with its cell's name."""
@@ -205,6 +197,18 @@ class Report:
         for run in (cell.run for cell in self.cells):
             stop = [run.stop.message] if run.stop else []
             yield from ((run.cell.name, text) for text in (*stop, *run.faults, *run.gaps))
+
+
+def by_cause(findings: Iterable[Finding]) -> list[Cause]:
+    """The causes with new failures come first, then the largest."""
+    causes: dict[Signature, Cause] = {}
+    for finding in sorted(findings, key=lambda finding: _LISTED_FIRST[finding.status]):
+        signature = signature_of(finding.result)
+        causes.setdefault(signature, Cause(signature)).findings.append(finding)
+    return sorted(
+        causes.values(),
+        key=lambda cause: (_LISTED_FIRST[cause.findings[0].status], -len(cause.findings)),
+    )
 
 
 def by_test(findings: Iterable[Finding]) -> list[list[Finding]]:

@@ -21,9 +21,10 @@ _HINT = re.compile(
     r"\n+(?:E +)?To execute this test, run the following from the base repo dir:\n.*"
     r"(?:\n(?:E *)?\n(?:E +)?This message can be suppressed by .*)?"
 )
-# What faulthandler prints about the test runner itself, which is the same for every crash.
+# The frames of the test runner, and faulthandler's last line: the same for every failure.
 _RUNNER_LINES = re.compile(
-    r'^ *File "[^"\n]*(?:[/\\](?:_pytest|pluggy|unittest)[/\\]|gfxgate_)[^"\n]*", line \d+ in .*\n?'
+    r'^ *File "[^"\n]*[/\\](?:(?:_pytest|pluggy)[/\\][^"\n]+|unittest[/\\]case\.py|gfxgate_\w+\.py)"'
+    r", line \d+,? in .*\n?(?: {4}.*\n)*"
     r"|^Extension modules: .*\n?",
     re.M,
 )

@@ -1,0 +1,142 @@
+"""Gathering what a bug report needs from a run or a night, and from the history."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from gfxgate import console
+from gfxgate.catalog import Catalog
+from gfxgate.errors import BadInput, StopKind
+from gfxgate.history import reading, summaries, timelines
+from gfxgate.history.timelines import Entry, TestInCell
+from gfxgate.investigate import replay, without_gfxgate
+from gfxgate.records import Key, Run
+from gfxgate.reports import commands, issue
+from gfxgate.reports.facts import Fact
+from gfxgate.reports.issue import Section, Spread
+from gfxgate.reports.model import CellReport, Finding, by_cause
+from gfxgate.reports.privacy import Scrubber
+from gfxgate.results.baseline import Since
+from gfxgate.results.gaps import DAMAGE, gaps_of
+from gfxgate.results.merge import Survey
+from gfxgate.results.outcomes import FAILURES, Outcome, Result
+from gfxgate.text import some
+
+_PASSES = (Outcome.PASSED, Outcome.XPASSED)
+_WENT_WRONG = (*FAILURES, Outcome.FLAKY, Outcome.XFAILED)
+# A shell expands ~ only outside quotes.
+_QUOTED_HOME = re.compile(r"(?<=[ =])'~/")
+
+
+def text(survey: Survey, names: Sequence[str], catalog: Catalog, history: Path | None) -> str:
+    """About the named tests, or else about every failure."""
+    scrubber = Scrubber(run for shards in survey.shards.values() for _, run in shards)
+    runs, findings = _findings(survey, names, scrubber)
+    if not findings:
+        return scrubber.text(_without_failures(runs, names, catalog))
+    causes = by_cause(findings)
+    in_full = causes[: issue.MOST_CAUSES_IN_FULL]
+    listed = [issue.tests_of(cause)[: issue.MOST_TESTS] for cause in in_full]
+    outcomes = _outcomes(survey, {one.result.key for tests in listed for one in tests})
+    pasts = _pasts(history, [one.result.id for tests in listed for one in tests])
+    sections = []
+    for cause, tests in zip(in_full, listed, strict=True):
+        plain = without_gfxgate.of_test(tests[0].cell.run, tests[0].result, catalog)
+        scripts = (
+            _QUOTED_HOME.sub("~/'", scrubber.text(script)) for script in (tests[0].command, plain)
+        )
+        sections.append(Section(cause, [_spread(one, outcomes, pasts) for one in tests], *scripts))
+    return scrubber.text(issue.of_failures(sections, causes[len(in_full) :]))
+
+
+def _findings(
+    survey: Survey, names: Sequence[str], scrubber: Scrubber
+) -> tuple[list[Run], list[Finding]]:
+    """A name is an error only if no cell has it."""
+    runs, refusals = [], []
+    findings: list[Finding] = []
+    for merged in survey:
+        runs.append(merged.run)
+        for gap in (gap for gap in gaps_of(merged.run) if gap.kind in DAMAGE):
+            console.warn(gap.message)
+        try:
+            chosen = replay.chosen(merged, names)
+        except BadInput as refusal:
+            refusals.append(refusal)
+            continue
+        cell = CellReport(merged.run)
+        findings += (Finding(cell, scrubber.result(one), 0) for one in chosen if _went_wrong(one))
+    if len(refusals) == len(runs):
+        raise refusals[0]
+    return runs, findings
+
+
+def _went_wrong(result: Result) -> bool:
+    """Also a flaky or an excused test, which has a traceback too."""
+    return result.outcome in FAILURES or any(one.outcome in FAILURES for one in result.attempts)
+
+
+def _without_failures(runs: Sequence[Run], names: Sequence[str], catalog: Catalog) -> str:
+    if names:
+        raise BadInput(f"{some(names)} did not fail in that run. Give a test that did.")
+    for run in runs:
+        if run.stop and run.stop.kind is StopKind.BROKEN_WHEEL:
+            plain = without_gfxgate.of_device_check(run, catalog)
+            return issue.of_broken_wheel(run, commands.rerun(run, []), plain)
+    raise BadInput("no test failed in that run, so there is nothing to report. Give another.")
+
+
+def _outcomes(survey: Survey, tests: set[Key]) -> dict[str, dict[Key, Outcome]]:
+    """Those of some tests, by the name of each cell."""
+    return {
+        merged.run.cell.name: {one.key: one.outcome for one in merged.results if one.key in tests}
+        for merged in survey
+    }
+
+
+def _pasts(path: Path | None, tests: Sequence[str]) -> list[TestInCell]:
+    if not path:
+        return []
+    with reading.opened(path) as history:
+        return timelines.timelines_of(history, list(filter(history.has, dict.fromkeys(tests))))
+
+
+def _spread(
+    finding: Finding, outcomes: Mapping[str, Mapping[Key, Outcome]], pasts: Sequence[TestInCell]
+) -> Spread:
+    """The cells of the run, and the others that the history has, by their last outcome."""
+    key, run, spread = finding.result.key, finding.cell.run, Spread()
+    own = {past.cell.name: past for past in pasts if (past.id, past.variant) == key}
+    last: dict[str, str] = {name: cell.get(key, "") for name, cell in outcomes.items()}
+    for name, past in own.items():
+        ran = [entry for entry in past.outcomes if entry.outcome in (*_PASSES, *_WENT_WRONG)]
+        if ran and name not in last:
+            last[f"{name} on {_when(ran[-1])}"] = ran[-1].outcome
+    for name, outcome in last.items():
+        hit, spared = outcome in _WENT_WRONG, outcome in _PASSES
+        (spread.hit if hit else spread.spared if spared else spread.not_run).append(name)
+    if run.cell.name in own:
+        spread.past += _since(own[run.cell.name], summaries.in_utc(run.started))
+    return spread
+
+
+def _since(past: TestInCell, started: str) -> Iterator[Fact]:
+    """The history may end before this run, or go on after it."""
+    passed = failed = None
+    for entry in (entry for entry in past.outcomes if entry.started <= started):
+        if entry.outcome in (*FAILURES, Outcome.XFAILED):
+            failed = failed or entry
+        elif entry.outcome in (*_PASSES, Outcome.FLAKY):
+            passed, failed = entry, None
+    if failed:
+        yield Fact("Failing since", _when(failed))
+    if passed:
+        yield Fact("Last passed", _when(passed))
+    changes = [one for one in past.changes if one.what != "runner"]
+    if changes and failed == past.first_failed:
+        words = (f"{one.what}: {one.before} -> {one.after}" for one in changes)
+        yield Fact("Changed between them", "; ".join(words))
+
+
+def _when(entry: Entry) -> str:
+    return str(Since(entry.started, entry.build))
