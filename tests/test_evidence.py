@@ -89,3 +89,16 @@ def test_a_library_that_only_a_source_build_has_does_not_fail_the_wheel(lab):
     ran = lab.run("--retries", "0")
     assert list(ran.outcomes.values()) == ["skipped", "failed", "failed", "skipped"]
     assert "libtorchbind_test.so, which only a source build" in ran.results["test_b.py"]["message"]
+
+
+def test_a_failure_for_want_of_a_package_that_could_not_be_installed_says_so(lab, server):
+    lab.write("pytorch/.ci/docker/requirements-ci.txt", "PyYAML==6.0\n")
+    lab.tests(
+        "def test_wants(): import yaml\n", "def test_typo(): import yamel\n", name="test_b.py"
+    )
+    lab.tests("import yaml", name="test_c.py")
+    flags = ("--torch", "2.10", "--family", "cpu", "--pytorch-dir", lab.tree, *lab.fresh_out())
+    ran = lab.gfxgate("run", *flags, "--retries", "0", "test_b.py", "test_c.py").exits(1)
+    assert ran.outcomes == {"test_wants": "not-run", "test_typo": "failed", "test_c.py": "not-run"}
+    for name in ("test_wants", "test_c.py"):
+        assert "the package pyyaml, which could not be installed" in ran.results[name]["message"]

@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from gfxgate.provision.venv import interpreter_in
+from gfxgate.records import Task
 from gfxgate.runner import command
 from gfxgate.tree import TestTree
 from lab import linux_only, passing
@@ -119,6 +120,14 @@ def test_ids_and_random_inputs_do_not_depend_on_the_process_or_on_earlier_tests(
     assert fewer.keys() < together.keys()
     first, second = lab.lines("function")
     assert first == second
+
+
+def test_torch_is_not_imported_ahead_of_a_helper_that_may_set_its_variables(lab):
+    lab.write("pytorch/test/settings.py", "")
+    lab.write("pytorch/test/test_a.py", "import json\nimport torch\nimport settings\n")
+    lab.write("pytorch/test/test_b.py", "import settings\nimport torch\n")
+    tree = TestTree.checkout(lab.tree)
+    assert [command.may_preload(tree, Task(f"test_{n}.py")) for n in "ab"] == [True, False]
 
 
 @pytest.fixture

@@ -15,9 +15,7 @@ from gfxgate.tree import TestTree
 _OTHER_SETTINGS = ("pytest.toml", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
-def worker_command(
-    python: Path, options: Options, *, preload: bool, tree: TestTree
-) -> list[str]:
+def worker_command(python: Path, options: Options, *, preload: bool, tree: TestTree) -> list[str]:
     """With `preload`, the worker imports torch while it waits for its file."""
     flags = ["--fast"] * options.speedups + ["--preload"] * preload
     return [*_interpreter(python, tree), str(INSIDE / "gfxgate_worker.py"), *flags]
@@ -62,12 +60,18 @@ def working_directory(tree: TestTree, scratch: Path) -> Path:
 
 
 def may_preload(tree: TestTree, task: Task) -> bool:
-    """Whether importing torch early is safe: some files set variables for it first."""
-    source = tree.path_of(task.file).read_bytes()
-    preamble = re.split(rb"(?m)^(?:import|from) torch\b", source, maxsplit=1)
-    plain = not task.variant and not task.distributed
-    sets_variables = re.search(rb"environ|putenv|sys\.modules", preamble[0])
-    return plain and len(preamble) == 2 and not sets_variables
+    """Whether importing torch early is safe: a file or its helpers may set variables first."""
+    path = tree.path_of(task.file)
+    source = path.read_text("utf-8", "replace")
+    preamble, *rest = re.split(r"(?m)^(?:import|from) torch\b", source, maxsplit=1)
+    if task.variant or task.distributed or not rest:
+        return False
+    imports_neighbour = any(
+        (folder / f"{module}.py").exists() or (folder / module / "__init__.py").exists()
+        for module in re.findall(r"(?m)^\s*(?:import|from) (\w+)", preamble)
+        for folder in (path.parent, tree.tests)
+    )
+    return not imports_neighbour and not re.search(r"environ|putenv|sys\.modules", preamble)
 
 
 def order_for(
@@ -113,7 +117,7 @@ def _interpreter(python: Path | str, tree: TestTree) -> list[str]:
 
 
 def _calls_run_tests(path: Path) -> bool:
-    """A file that cannot be read is taken to, as nearly all of PyTorch's do."""
+    """True also if the file cannot be read, since nearly all of PyTorch's files call it."""
     try:
         return re.search(rb"(?m)^ +(\w+\.)*run_tests\(", path.read_bytes()) is not None
     except OSError:
