@@ -70,7 +70,7 @@ def _tree(run: Run, catalog: Catalog) -> TestTree:
 
 def _variables(run: Run) -> dict[str, str]:
     """Those that hold on any machine, and those that the user asked for."""
-    asked = variables.of_options(run.options)
+    asked = variables.of_options(run.options.redacted())
     return {
         name: value
         for name, value in (run.variables | asked).items()

@@ -23,7 +23,8 @@ _HINT = re.compile(
 )
 # The frames of the test runner, and faulthandler's last line: the same for every failure.
 _RUNNER_LINES = re.compile(
-    r'^ *File "[^"\n]*[/\\](?:(?:_pytest|pluggy)[/\\][^"\n]+|unittest[/\\]case\.py|gfxgate_\w+\.py)"'
+    r'^ *File "[^"\n]*[/\\]'
+    r'(?:(?:_pytest|pluggy)[/\\][^"\n]+|unittest[/\\]case\.py|gfxgate_\w+\.py)"'
     r", line \d+,? in .*\n?(?: {4}.*\n)*"
     r"|^Extension modules: .*\n?",
     re.M,
