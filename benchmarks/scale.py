@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.peers import Case
-from gfxgate import catalog
+from gfxgate import catalog, ids
 from gfxgate.options import Options
 from gfxgate.planning import plan
 from gfxgate.planning import shards as sharding
@@ -24,8 +24,10 @@ from gfxgate.results.outcomes import Attempt, Outcome, Result
 from gfxgate.results.verdict import concluded
 from gfxgate.rules import load, write
 from gfxgate.rules.match import Matcher
+from gfxgate.text import count
 
 RESULTS = 500_000
+_CHANCE = random.Random(0)
 NEEDS = {"supervisor": ["venv"], "shards": ["durations"]}
 # Runs a command in this process, and prints what this process alone has cost.
 METER = """
@@ -37,6 +39,9 @@ used = resource.getrusage(resource.RUSAGE_SELF)
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]
 print(code, used.ru_utime + used.ru_stime, int(peak) / 1024)
 """
+_UNTIL_READY = """async () => {
+    while (!("ready" in document.body.dataset)) await new Promise(requestAnimationFrame);
+}"""
 
 
 def metered(scratch: Path, *words: object) -> tuple[float, float, float]:
@@ -83,31 +88,17 @@ def rules(arguments: Namespace, scratch: Path) -> Iterator[str]:
     matcher = Matcher(
         load.load(catalog.load(), [str(scratch / "rules.toml")], shipped=False).checked().rules
     )
-    matched = sum(1 for file, ids in files.items() for _ in matcher.match(file, ids))
+    matched = sum(1 for file, tests in files.items() for _ in matcher.match(file, tests))
     took = time.perf_counter() - began
     yield f"5,000 rules loaded and matched on {RESULTS:,} ids in {took:.1f} s ({matched:,} hits)"
 
 
-def _write_night(folder: Path, results: int) -> None:
-    """Cells of 50,000 results in two shards; 1% fail, for 300 causes."""
-    for cell in range(results // 50_000):
+def _write_night(folder: Path, results: int, cell_size: int = 50_000, failing: int = 1) -> None:
+    """Cells in two shards, with files of 1,000 tests. `failing` percent fail, for 300 causes."""
+    files = [f"test_{number}.py" for number in range(cell_size // 1000)]
+    for cell in range(results // cell_size):
         for shard in (1, 2):
-            own = []
-            for number in range(shard - 1, 50_000, 2):
-                bad = number % 200 < 2
-                message = (
-                    f"AssertionError: kernel_{number // 100 % 300} is off by {number}"
-                    if bad
-                    else ""
-                )
-                fine = Outcome.PASSED if number % 7 else Outcome.SKIPPED
-                outcome = Outcome.FAILED if bad else fine
-                attempt = Attempt(
-                    outcome, 0.01, f"{shard}-0001", number, message, "a frame\n" * 200 * bad
-                )
-                test = f"test_{number // 1000}.py::TestOps::{name_of(number)}"
-                own.append(Result(test, "", outcome, 0.01, (attempt,), message))
-            files = [f"test_{number}.py" for number in range(50)]
+            own = [_result(number, shard, failing) for number in range(shard - 1, cell_size, 2)]
             run = Run(
                 cell=Cell("2.10", f"gfx{cell}", "linux", "3.12", "core"),
                 options=Options(shard=shard, num_shards=2),
@@ -121,6 +112,19 @@ def _write_night(folder: Path, results: int) -> None:
             out.write_run(concluded(run, own))
 
 
+def _result(number: int, shard: int, failing: int) -> Result:
+    outcome, message, detail = Outcome.PASSED, "", ""
+    if number % 200 < 2 * failing:
+        outcome, detail = Outcome.FAILED, "a frame\n" * 200
+        message = f"AssertionError: kernel_{number // 100 % 300} is off by {number}"
+    elif not number % 7:
+        outcome, message = Outcome.SKIPPED, f"op{number // 20} does not support this dtype"
+    seconds = round(_CHANCE.lognormvariate(-3, 2), 5)
+    attempt = Attempt(outcome, seconds, f"{shard}-0001", number, message, detail)
+    test = ids.join(f"test_{number // 1000}.py", "TestOps", name_of(number))
+    return Result(test, "", outcome, seconds, (attempt,), message)
+
+
 def report(arguments: Namespace, scratch: Path) -> Iterator[str]:
     for results in (RESULTS, 10 * RESULTS):
         night, out = scratch / f"night{results}", scratch / f"report{results}"
@@ -131,30 +135,66 @@ def report(arguments: Namespace, scratch: Path) -> Iterator[str]:
         )
         peak = max(merging[2], gating[2])
         yield f"{results:,}: report {merging[0]:.1f} s, gate {gating[0]:.1f} s, {peak:.0f} MB"
-        if browser := shutil.which("chromium"):
-            page = out / "report.html"
-            size, opening = page.stat().st_size / 1e6, _opening_time(browser, page)
-            yield f"  its page has {size:.1f} MB and opens in {opening:.2f} s"
+        yield f"  its page has {_page_figures(out)}"
 
 
-def _opening_time(browser: str, page: Path) -> float:
+def baseline(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    """The CPU time of `report --baseline` over that of `report` alone, in alternating rounds."""
+    for name in ("before", "now"):
+        _write_night(scratch / name, RESULTS)
+    metered(scratch, "report", "before", "--out", "last-report")
+    kinds = {"alone": [], "runs": ["--baseline", "before"], "report": ["--baseline", "last-report"]}
+    times: dict[str, list[float]] = {name: [] for name in kinds}
+    for _ in range(arguments.repeat):
+        for name, flags in kinds.items():
+            times[name].append(metered(scratch, "report", "now", *flags, "--out", "out")[1])
+            shutil.rmtree(scratch / "out")
+    alone, runs, last_report = map(statistics.median, times.values())
+    yield (
+        f"{RESULTS:,} results: {alone:.1f} s of CPU alone, {runs / alone:.2f} times that against "
+        f"run folders, {last_report / alone:.2f} times against a report"
+    )
+
+
+def page(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    """One cell is the harder case for the page, since no name is stored once for several."""
+    for cell_size, failing in ((50_000, 1), (RESULTS, 1), (RESULTS, 20)):
+        night, out = (scratch / f"{name}{cell_size}-{failing}" for name in ("night", "report"))
+        _write_night(night, RESULTS, cell_size, failing)
+        metered(scratch, "report", night, "--out", out)
+        shape = f"{RESULTS:,} results in {count(RESULTS // cell_size, 'cell')}, {failing}% failing"
+        yield f"{shape}: {_page_figures(out)}"
+
+
+def _page_figures(report: Path) -> str:
+    """It is open once it is drawn and every result can be searched."""
     from playwright.sync_api import sync_playwright
 
+    path = report / "report.html"
+    size = f"{path.stat().st_size / 1e6:.1f} MB"
+    if not (browser := shutil.which("chromium")):
+        return f"{size}; there is no Chromium to open it"
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=browser).new_page(offline=True)
+        tab.set_default_timeout(0)
         began = time.perf_counter()
-        tab.goto(page.as_uri())
+        tab.goto(path.as_uri())
+        tab.evaluate(_UNTIL_READY)
         tab.evaluate("new Promise(requestAnimationFrame)")
-        return time.perf_counter() - began
+        opened = time.perf_counter()
+        tab.fill("#search", name_of(12345))
+        tab.evaluate("new Promise(requestAnimationFrame)")
+        searching = time.perf_counter() - opened
+    return f"{size}, opens in {opened - began:.2f} s, searches in {searching:.2f} s"
 
 
 def shards(arguments: Namespace, scratch: Path) -> Iterator[str]:
     """Plan from a run's durations, and add up what each shard would then have cost."""
-    known = durations.by_task(durations.of(RunFolder(arguments.durations).load()[1]))
-    tasks = [Task(*key, plan.STARTUP_SECONDS + sum(own.values())) for key, own in known.items()]
+    recorded = durations.by_task(durations.of(RunFolder(arguments.durations).load()[1]))
+    tasks = [Task(*key, plan.STARTUP_SECONDS + sum(own.values())) for key, own in recorded.items()]
     loads: Counter[int] = Counter()
-    for task in sharding.assign(tasks, 6, known):
-        seconds = known[task.key]
+    for task in sharding.assign(tasks, 6, recorded):
+        seconds = recorded[task.key]
         for shard in (number for number, share in enumerate(task.shares, 1) if share):
             own = sharding.part(list(seconds), task.shares, shard, seconds)
             loads[shard] += round(1000 * (plan.STARTUP_SECONDS + sum(seconds[t] for t in own)))
@@ -191,5 +231,6 @@ def warm_nox(arguments: Namespace, scratch: Path) -> Iterator[str]:
 
 
 CASES: dict[str, Case] = {
-    case.__name__.replace("_", "-"): case for case in (warm_nox, supervisor, rules, report, shards)
+    case.__name__.replace("_", "-"): case
+    for case in (warm_nox, supervisor, rules, report, baseline, page, shards)
 }
