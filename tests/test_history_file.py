@@ -247,3 +247,44 @@ def test_a_run_of_the_released_format_is_added(nights):
     assert [(one["name"], one["runs"]) for one in nights.history("runners", "--json").json] == [
         ("", 1)
     ]
+
+
+def test_adds_at_the_same_time_all_arrive(nights, lab):
+    adds = [lab.start("history", "add", nights.run(night, [X])) for night in (1, 2, 3)]
+    for process in adds:
+        lab.finish(process).exits(0, "added 1 run folder")
+    nights.history("add", "runs").exits(0, "3 already there")
+
+
+def test_a_file_of_schema_1_still_opens_whole(nights):
+    """tests/data/history-1 was written when the schema had version 1. Never regenerate it."""
+    stored = shutil.copytree(ROOT / "tests/data/history-1", nights.path / "stored")
+    Path("gfxgate.toml").write_text('[defaults]\nhistory = "stored/history.sqlite"\n')
+
+    def ask(*words):
+        return nights.history(*words, "--json").exits(0).json
+
+    (broken,) = ask("test", "test_broke")
+    assert [one["outcome"] for one in broken["outcomes"]] == [
+        *["passed"] * 3,
+        "blocked",
+        *["failed"] * 3,
+    ]
+    assert (broken["first_failed"]["message"], broken["first_failed"]["runner"]) == (
+        "wrong sum",
+        "a",
+    )
+    assert {"what": "driver", "before": "6.14", "after": "6.16"} in broken["changes"]
+    assert [(one["id"], one["failures"], one["runs"]) for one in ask("flaky")] == [(X.id, 1, 6)]
+    assert [(one["id"], one["build"]) for one in ask("slower")["tests"]] == [(Y.id, build(5))]
+    assert [(one["name"], len(one["blocked"])) for one in ask("runners")] == [("b", 1), ("a", 0)]
+    assert [(one["version"], one["newer"]) for one in ask("good")] == [
+        (build(3), 3)
+    ]  # Its drop was accepted.
+    nights.history("page", "--out", "site").exits(0)
+    assert "https://reports.invalid/7/" in Path("site/index.html").read_text("utf-8")
+
+    # The last night lacks a shard, which is merged with the stored one when it arrives.
+    nights.history("add", stored / "late-shard").exits(0)
+    with reading.opened(stored / "history.sqlite") as history:
+        assert [run.complete for run in history.runs(CELL)] == [*[True] * 3, False, *[True] * 3]

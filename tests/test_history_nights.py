@@ -1,5 +1,6 @@
 """Ten nights of real runs on the stand-ins, with seven things planted for history to find."""
 
+import re
 import shutil
 
 from nights import build
@@ -29,11 +30,15 @@ def play(lab):
     lab.venv = shutil.copytree(lab.venv, lab.path / "venv", symlinks=True)
     (version,) = lab.venv.rglob("torch/version.py")
     lab.write("pytorch/version.txt", "2.16.0a0\n")
-    lab.write("gfxgate.toml", '[suites.core]\nfiles = ["test_a.py"]\n[defaults]\nskips = ["rules"]\n')
+    lab.write(
+        "gfxgate.toml", '[suites.core]\nfiles = ["test_a.py"]\n[defaults]\nskips = ["rules"]\n'
+    )
     lab.rules({"tests": ["test_old_name"], "action": "xfail"}, name="rules/test_a.toml")
     lab.tests(TESTS)
     for night, runner in enumerate(RUNNERS, 1):
-        version.write_text(f"__version__ = {build(night)!r}\ngit_version = {f'{night:040x}'!r}\nhip = '7.0'\ncuda = None\n")
+        version.write_text(
+            f"__version__ = {build(night)!r}\ngit_version = {f'{night:040x}'!r}\nhip = '7.0'\ncuda = None\n"
+        )
         lab.write("runner", runner)
         lab.gpus(*[] if night == BLOCKED_ON else ["gfx1100"])
         env = {"RUNNER_NAME": runner, "PYTHONDONTWRITEBYTECODE": "1"}
@@ -55,10 +60,20 @@ def test_history_finds_what_was_planted_and_nothing_else(lab, nights):
     (regression,) = ask("test", "test_a.py::test_regression")
     assert regression["outcomes"][BLOCKED_ON - 1]["outcome"] == "blocked"
     assert f"--good {build(4)} --bad {build(BROKEN_FROM)}" in regression["bisect"]
-    assert {one["what"] for one in regression["changes"]} == {"wheel", "ROCm", "torch commit", "runner"}
+    assert {one["what"] for one in regression["changes"]} == {
+        "wheel",
+        "ROCm",
+        "torch commit",
+        "runner",
+    }
 
-    assert [(*names([one]), one["failures"], one["runs"]) for one in ask("flaky")] == [("test_flake", 2, 9)]
-    assert [(one["name"], len(one["blocked"]), one["faults"], names(one["only_here"])) for one in ask("runners")] == [
+    assert [(*names([one]), one["failures"], one["runs"]) for one in ask("flaky")] == [
+        ("test_flake", 2, 9)
+    ]
+    assert [
+        (one["name"], len(one["blocked"]), one["faults"], names(one["only_here"]))
+        for one in ask("runners")
+    ] == [
         ("b", 1, [], ["test_bad_runner"]),
         ("a", 0, [], []),
     ]
@@ -73,8 +88,10 @@ def test_history_finds_what_was_planted_and_nothing_else(lab, nights):
     assert [wheel["version"] for wheel in ask("good")] == [build(FALL_ON - 1)]
 
     assert ask("test", "test_old_name")[0]["status"] == "gone"
-    patch = nights.gfxgate("skips", "suggest", "--history", "history.db", "--no-default-skips").exits(0).out
-    added = "".join(line for line in patch.splitlines() if line.startswith("+"))
-    assert all(name in added for name in ("test_new_name", "test_regression", "test_flake"))
-    assert not any(name in added for name in ("test_bad_runner", "test_slowdown", "test_many"))
-    assert added.count("[[rule]]") == 2  # The new name takes the old one's place in its rule.
+    suggested = nights.gfxgate("skips", "suggest", "--history", "history.db").exits(0)
+    assert (
+        "test_old_name is gone, and the new test_new_name fails with the same error"
+        in suggested.err
+    )
+    added = "".join(line for line in suggested.out.splitlines() if line.startswith("+"))
+    assert set(re.findall(r'"(test_\w+)"', added)) == {"test_new_name", "test_flake"}

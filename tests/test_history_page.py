@@ -17,12 +17,22 @@ JOB = "https://ci.invalid/jobs/7"
 def write_site(nights):
     passes = [result(f"test_{n}") for n in range(30)]
     for night, letter in enumerate("prpppppprppppppppppf", 1):
-        run = nights.run(night, [*passes, of_letter(f"test_{ATTACK}", letter)], runner="mi300-1", family="gfx94X")
+        run = nights.run(
+            night, [*passes, of_letter(f"test_{ATTACK}", letter)], runner="mi300-1", family="gfx94X"
+        )
         nights.history("add", run, "--report-url", f"https://reports.invalid/{night}/").exits(0)
-    nights.run(21, passes, os="windows", hosts=(Host(runner=ATTACK, job_url="javascript:alert(1)"),), faults=(ATTACK,))
+    nights.run(
+        21,
+        passes,
+        os="windows",
+        hosts=(Host(runner=ATTACK, job_url="javascript:alert(1)"),),
+        faults=(ATTACK,),
+    )
     (nights.run(22, passes[:9], os="windows") / "report.html").write_text("<title>night 22</title>")
     nights.run(23, [], os="windows", hosts=(Host(runner="halo-2", job_url=JOB),), **BLOCKED)
-    nights.run(23, [], os="windows", hours=1, options={"keyword": "x"}, stop=Stop("time-limit", ATTACK))
+    nights.run(
+        23, [], os="windows", hours=1, options={"keyword": "x"}, stop=Stop("time-limit", ATTACK)
+    )
     good = nights.ask("good")
     nights.history("page", "--out", "site").exits(0, "index.html", "good.json")
     assert json.loads(Path("site/good.json").read_text()) == good
@@ -32,14 +42,21 @@ def write_site(nights):
 def test_the_page_by_keyboard_and_on_a_phone(nights, page):
     trouble = []
     page.on("pageerror", trouble.append)
-    page.on("request", lambda request: request.url.startswith("file:") or trouble.append(request.url))
+    page.on(
+        "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
+    )
     address = write_site(nights)
     page.goto(address)
     assert page.title() == "gfxgate history"
     assert page.locator("img, [href^=javascript]").count() == 0
-    assert build(19) in page.inner_text("#good") and build(21) in page.inner_text("#good")
-    assert ATTACK in page.inner_text("#flaky") and "3 of 20 runs" in page.inner_text("#flaky")
-    assert page.get_attribute(f"[aria-label='Report of {day(2)}']", "href") == "https://reports.invalid/2/"
+    assert build(19) in page.inner_text("#good")
+    assert build(21) in page.inner_text("#good")
+    assert ATTACK in page.inner_text("#flaky")
+    assert "3 of 20 runs" in page.inner_text("#flaky")
+    assert (
+        page.get_attribute(f"[aria-label='Report of {day(2)}']", "href")
+        == "https://reports.invalid/2/"
+    )
     assert page.get_attribute(".cell.blocked[aria-label]", "href") == JOB
 
     def press(*keys):

@@ -198,6 +198,13 @@ def test_failures_that_follow_a_machine_are_its_own_and_not_flaky(nights):
     )
 
 
+def test_one_failure_on_a_machine_that_never_passed_needs_a_pass_of_that_build(nights):
+    nights.play(runners="aabaa", test_x="ppfpp")
+    nights.play(runners="aabaa", fields=FROZEN | {"channel": "2.10"}, test_x="ppfpp")
+    assert [one["cell"]["channel"] for one in nights.ask("runners")[0]["only_here"]] == ["2.10"]
+    assert nights.ask("flaky") == []
+
+
 def test_a_failure_belongs_to_the_machine_of_its_shard(nights):
     for night, (first, second) in enumerate(["ab", "ba", "ab", "ba"], 1):
         nights.run(night, [of_letter("test_x", "pf"[first == "b"])], shard=(1, 2), runner=first)

@@ -5,28 +5,11 @@ from collections.abc import Iterator
 
 from gfxgate.history.reading import EVERYTHING, Filters, History, Timeline
 from gfxgate.history.runners import only_on
-from gfxgate.history.vectors import FAILING, PASSING, Code, table
+from gfxgate.history.vectors import FAIL, LETTERS, PASS, RETRY
 from gfxgate.records import Cell, Record
 
-PASS, FAIL, RETRY = b"p", b"f", b"r"
-"""A run of a test passed, failed, or failed and then passed on a retry."""
 BROKEN_AFTER = 3
 """This many failures in a row are a break rather than chance."""
-
-
-def _letter(code: int) -> int:
-    return ord(
-        PASS
-        if code in PASSING
-        else FAIL
-        if code in FAILING
-        else RETRY
-        if code == Code.FLAKY
-        else b" "
-    )
-
-
-_LETTERS = table(_letter)
 
 
 class FlakyInCell(Record, frozen=True):
@@ -69,17 +52,15 @@ def flaky_tests(history: History, filters: Filters = EVERYTHING) -> list[FlakyTe
 
 def _flaky_in(timeline: Timeline) -> Iterator[tuple[int, FlakyInCell]]:
     runs, column = timeline.runs, timeline.outcomes.column
-    repeated = {
-        i for i, run in enumerate(runs) if any(run.same_build(o) for o in runs if o is not run)
-    }
     for slot in timeline.failed_slots:
-        letters = column(slot).translate(_LETTERS)
+        letters = column(slot).translate(LETTERS)
         ran = letters.replace(b" ", b"")
         if not _comes_and_goes(ran):
             if ran.count(FAIL) != 1 or not ran.endswith(PASS):
                 continue
-            failed = letters.index(FAIL)
-            if failed not in repeated or not _passed_on_that_build(timeline, letters, failed):
+            # One failure may be a regression that the next build fixed, unless its own passed.
+            others = timeline.same_build[letters.index(FAIL)]
+            if not others or all(letters[index] != ord(PASS) for index in others):
                 continue
         if RETRY not in ran and only_on(timeline, slot):
             continue
@@ -101,10 +82,3 @@ def _comes_and_goes(ran: bytes) -> bool:
     between = [len(series) for series in ran.strip(FAIL).split(PASS) if series]
     series = len(closed) + bool(trailing)
     return series >= 3 or (series == 2 and any(length < BROKEN_AFTER for length in between))
-
-
-def _passed_on_that_build(timeline: Timeline, letters: bytes, failed: int) -> bool:
-    return any(
-        letter == ord(PASS) and run.same_build(timeline.runs[failed])
-        for run, letter in zip(timeline.runs, letters, strict=True)
-    )

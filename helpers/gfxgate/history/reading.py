@@ -166,6 +166,15 @@ class Timeline:
             slots.update(vectors.failed_slots_in(self._database, run.digest))
         return slots
 
+    @cached_property
+    def same_build(self) -> list[list[int]]:
+        """For each run, the other runs of the same wheel and tests."""
+        builds = [run.build for run in self.runs]
+        return [
+            [other for other, build in enumerate(builds) if build == own and other != index]
+            for index, own in enumerate(builds)
+        ]
+
     def failure(self, index: int, slot: int) -> Failure | None:
         if index not in self._failures:
             self._failures[index] = vectors.failures_in(self._database, self.runs[index].digest)

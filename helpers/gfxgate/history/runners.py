@@ -1,15 +1,14 @@
 """What each machine has done: its blocked runs, its GPU faults, and failures seen only there."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gfxgate.errors import StopKind
 from gfxgate.history.reading import EVERYTHING, Filters, History, Timeline
 from gfxgate.history.summaries import Summary
-from gfxgate.history.vectors import FAILING, PASSING, table
+from gfxgate.history.vectors import FAIL, LETTERS, PASS
 from gfxgate.records import Cell, Record, Verdict
-
-_RESULTS = table(lambda code: ord("p" if code in PASSING else "f" if code in FAILING else " "))
 
 
 class Incident(Record, frozen=True):
@@ -90,35 +89,35 @@ def _count_attempts(attempts: list[Summary], found: defaultdict[str, Runner]) ->
 
 
 def only_on(timeline: Timeline, slot: int) -> str:
-    """The machine on which a test keeps failing while it passes on others, if there is one."""
-    results = timeline.outcomes.column(slot).translate(_RESULTS)
-    if results.count(b"f") < 2 or b"p" not in results:
+    """The machine on which a test fails while it passes on others, if there is one."""
+    letters = timeline.outcomes.column(slot).translate(LETTERS)
+    first, last = letters.find(FAIL), letters.rfind(FAIL)
+    if first < 0 or PASS not in letters or (first == last and not timeline.same_build[first]):
         return ""
-    first, last = results.index(b"f"), results.rindex(b"f")
     name = timeline.runner(first, slot)
-    if not name or timeline.runner(last, slot) != name:
+    if not name or timeline.runner(last, slot) != name:  # The quickest way to see that it is not.
         return ""
-    passes_here: list[int] = []
-    passes_elsewhere: list[int] = []
-    for index, result in enumerate(results.decode()):
-        runner = timeline.runner(index, slot)
-        if result == "f" and runner != name:
-            return ""
-        if result == "p" and runner:
-            (passes_here if runner == name else passes_elsewhere).append(index)
-    if any(first < index < last for index in passes_here):
+    if any(timeline.runner(index, slot) != name for index in _where(letters, FAIL)):
         return ""
-    # Passes that all came before the first failure are as well explained by a regression, and
-    # passes that all came after the last by its fix, unless the test has never passed here.
-    later = [index for index in passes_elsewhere if index > first]
-    return name if later and (later[0] < last or not passes_here) else ""
+    passes = {index: timeline.runner(index, slot) for index in _where(letters, PASS)}
+    here = [index for index, runner in passes.items() if runner == name]
+    elsewhere = [index for index, runner in passes.items() if runner not in (name, "")]
+    if here:  # It has to be told from a flaky test, and from a regression that was fixed.
+        between = range(first, last)
+        holds = any(one in between for one in elsewhere) and not any(one in between for one in here)
+    else:  # Passes elsewhere on earlier builds alone are as well explained by a regression.
+        holds = any(
+            first < min(one, last) or one in timeline.same_build[first] for one in elsewhere
+        )
+    return name if holds else ""
+
+
+def _where(letters: bytes, letter: bytes) -> Iterator[int]:
+    return (index for index, own in enumerate(letters) if own == letter[0])
 
 
 def _local_failure(history: History, timeline: Timeline, slot: int, name: str) -> LocalFailure:
-    results = timeline.outcomes.column(slot).translate(_RESULTS).decode()
-    passes = sum(
-        result == "p" and timeline.runner(index, slot) != name
-        for index, result in enumerate(results)
-    )
+    letters = timeline.outcomes.column(slot).translate(LETTERS)
+    passes = sum(timeline.runner(index, slot) != name for index in _where(letters, PASS))
     key = history.key(timeline.cell.suite, slot)
-    return LocalFailure(*key, timeline.cell, results.count("f"), passes)
+    return LocalFailure(*key, timeline.cell, letters.count(FAIL), passes)

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,7 +15,7 @@ from gfxgate.records import Cell
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"gfxg", "big")
-LOCK_TIMEOUT = 600
+WAIT_FOR_READERS, WAIT_FOR_WRITERS = 60, 900
 Database = sqlite3.Connection
 
 # `attempts` is what was added. `runs` is derived from it, so the order of adding has no effect.
@@ -73,7 +74,7 @@ def writing(path: Path) -> Iterator[Database]:
     with _connected(path, "rwc") as database:
         # With a large cache the file is not touched, and readers not locked out, until COMMIT.
         database.execute("PRAGMA cache_size = -262144")
-        database.execute("BEGIN IMMEDIATE")
+        _become_the_writer(database)
         if not path.stat().st_size:
             for statement in _SCHEMA.split(";"):
                 database.execute(statement)
@@ -124,11 +125,24 @@ def _connected(path: Path, mode: str) -> Iterator[Database]:
     address = re.sub("^file://(?!/)", "file:////", f"{path.absolute().as_uri()}?mode={mode}")
     try:
         with closing(
-            sqlite3.connect(address, LOCK_TIMEOUT, isolation_level=None, uri=True)
+            sqlite3.connect(address, WAIT_FOR_READERS, isolation_level=None, uri=True)
         ) as database:
             yield database
     except (sqlite3.DatabaseError, zlib.error, msgspec.DecodeError) as error:
         raise _explained(path, error) from None
+
+
+def _become_the_writer(database: Database) -> None:
+    """Wait for other writers in short steps, since Ctrl-C does not end a wait inside SQLite."""
+    deadline = time.monotonic() + WAIT_FOR_WRITERS
+    database.execute("PRAGMA busy_timeout = 250")
+    while not database.in_transaction:
+        try:
+            database.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+    database.execute(f"PRAGMA busy_timeout = {1000 * WAIT_FOR_READERS}")
 
 
 def _is_empty(database: Database) -> bool:

@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta, timezone
 
+import msgspec
+
 from gfxgate.errors import StopKind
 from gfxgate.records import Cell, Host, Record, Run, Verdict, Wheel, digest
 from gfxgate.results.outcomes import Outcome
@@ -90,9 +92,10 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=True):
     def executed(self) -> int:
         return executed(self.counts)
 
-    def same_build(self, other: "Summary") -> bool:
-        """Whether both tested the same wheel with the same tests."""
-        return (self.wheel, self.tests_commit) == (other.wheel, other.tests_commit)
+    @property
+    def build(self) -> bytes:
+        """Equal for runs that tested the same wheel with the same tests."""
+        return msgspec.json.encode((self.wheel, self.tests_commit))
 
 
 def runner_of(host: Host) -> str:

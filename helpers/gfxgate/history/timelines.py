@@ -11,7 +11,7 @@ from gfxgate.history.reading import EVERYTHING, Filters, History
 from gfxgate.history.vectors import Code
 from gfxgate.records import Cell, Record, Run, Verdict, Word
 from gfxgate.results.compare import Difference, differences
-from gfxgate.text import count, nearest, shell_command, some
+from gfxgate.text import count, nearest, printable, shell_command, some
 
 MOST_MATCHES = 20
 
@@ -51,7 +51,7 @@ class TestInCell(Record, frozen=True):
 
 def tests_named(history: History, name: str) -> list[str]:
     """The test with this id, or the few that have this class or this name in any file."""
-    name = name.strip()
+    name = printable(name.strip())
     test = ids.normalize(name)
     if history.has(test):
         return [test]

@@ -70,6 +70,16 @@ def table(value: Callable[[int], int]) -> bytes:
     return bytes(map(value, range(256)))
 
 
+PASS, FAIL, RETRY = b"p", b"f", b"r"
+_LETTERS: dict[int, bytes] = {
+    **dict.fromkeys(PASSING, PASS),
+    **dict.fromkeys(FAILING, FAIL),
+    Code.FLAKY: RETRY,
+}
+LETTERS = table(lambda code: ord(_LETTERS.get(code, b" ")))
+"""Turns outcomes into: passed, failed every attempt, passed on a retry, or a space."""
+
+
 def marked(vector: bytes, mark: int) -> int:
     """The vector as one integer, with `mark` for each byte that is not zero."""
     return int.from_bytes(vector.translate(bytes([0, *[mark] * 255])), "little")
