@@ -2,7 +2,8 @@
 
 import pytest
 
-from lab import passing
+from gfxgate.provision import git
+from lab import passing, wait_until
 
 UNPUBLISHED = "f" * 40
 
@@ -83,3 +84,28 @@ def test_a_fallback_of_another_version_is_not_used(lab, history):
     lab.write("pytorch/version.txt", "2.11.0a0")
     lab.commit(date="2026-07-01T12:00:00Z")
     run(lab, UNPUBLISHED, version="2.10.0+rocm7.13.0").exits(3, "is torch 2.11")
+
+
+def test_the_commit_of_a_given_tree_survives_git_gc(lab, history):
+    lab.git("gc", "-q")
+    assert lab.run().exits(0).record["source"]["commit"] == history["june"]
+    lab.git("worktree", "add", "-q", "../linked", history["may"])
+    assert git.head_of(lab.path / "linked") == history["may"]
+    assert git.head_of(lab.tree / "test") == ""
+
+
+def test_prune_keeps_a_checkout_that_a_run_is_using(lab, server):
+    lab.tests("""
+        def test_waits():
+            tell('started')
+            while not (DESK / 'pruned').exists(): time.sleep(0.05)
+            assert Path(__file__).exists()
+        """)
+    lab.commit()
+    process = lab.start("run", "--venv", lab.venv, "--family", "cpu", "--out", "out")
+    wait_until((lab.path / "started").exists)
+    pruned = lab.gfxgate("prune")
+    lab.write("pruned", "")
+    lab.finish(process).exits(0)
+    pruned.exits(0, "which a run is using")
+    lab.gfxgate("prune").exits(0, "removed")

@@ -1,9 +1,12 @@
-"""Package indexes on loopback, laid out as AMD's are."""
+"""Package indexes on loopback, laid out as AMD's are, and git repositories beside them."""
 
 import base64
+import os
 import re
+import subprocess
 import sys
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
@@ -17,7 +20,10 @@ GFX110X = ("gfx1100", "gfx1101", "gfx1102", "gfx1103")
 
 
 class Server(ThreadingHTTPServer):
-    """Serves each folder below `root` as an index: flat files, and pages that link to ../FILE."""
+    """Serves each folder below `root` as an index: flat files, and pages that link to ../FILE.
+
+    Below /git/ it serves the repositories in the folder above `root`, with `git http-backend`.
+    """
 
     daemon_threads = True
 
@@ -29,11 +35,32 @@ class Server(ThreadingHTTPServer):
         self.missing_status = 404
         self.down = False
         self.password = None
+        self.faults = []
+        self.abandoned = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def close(self):
         self.shutdown()
         self.server_close()
+
+    def fail(self, part, *faults):
+        """Give the next requests whose path contains `part` these faults, one each.
+
+        A fault is a status, `drop` (no answer), `cut` (half the body), `hang` (until the client
+        goes away, which sets `abandoned`), or None for a sound answer.
+        """
+        self.faults += [(part, fault) for fault in faults]
+
+    def next_fault(self, path):
+        for entry in self.faults:
+            if entry[0] in path:
+                self.faults.remove(entry)
+                return entry[1]
+        return None
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
 
     def publish(self, index, version, *, targets=None, requires=(), tag=TAG, **settings):
         """A ROCm build: multi-arch if it has `targets`, and else for the family that `index` ends in."""
@@ -74,18 +101,51 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
-    def do_HEAD(self):
-        self.do_GET()
-
     def do_GET(self):
-        self.server.requests.append(unquote(self.path))
-        status, body = self._answer(self.server.root / unquote(self.path).strip("/"))
+        path = unquote(self.path)
+        self.server.requests.append(path)
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fault = self.server.next_fault(f"{self.command} {path}")
+        if fault == "hang":
+            with suppress(ConnectionError):
+                self.rfile.read()
+            self.server.abandoned.set()
+        if fault in ("drop", "hang"):
+            return
+        headers = {"Content-Type": "text/html"}
+        if isinstance(fault, int):
+            status, body = fault, b""
+            headers |= {"Retry-After": "9"} if fault == 429 else {}
+        elif path.startswith("/git/"):
+            status, headers, body = self._git_backend(path.removeprefix("/git"), sent)
+        else:
+            status, body = self._answer(self.server.root / path.strip("/"))
         self.send_response(status)
-        self.send_header("Content-Type", "text/html")
-        self.send_header("Content-Length", str(len(body)))
+        for name, value in (headers | {"Content-Length": str(len(body))}).items():
+            self.send_header(name, value)
         self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+    do_HEAD = do_POST = do_GET
+
+    def _git_backend(self, path, sent):
+        path, _, query = path.partition("?")
+        cgi = {
+            "GIT_PROJECT_ROOT": str(self.server.root.parent),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+        }
+        command = ["git", "http-backend"]
+        done = subprocess.run(command, input=sent, env=os.environ | cgi, capture_output=True, check=False)
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return int(headers.pop("Status", "200")[:3]), headers, body
 
     def _answer(self, path):
         server = self.server

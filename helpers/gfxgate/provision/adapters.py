@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
 from gfxgate import files
@@ -32,9 +33,15 @@ def names() -> tuple[str, ...]:
 
 def target_of(name: str) -> str | None:
     """`gfx1100` for `AMD Radeon RX 7900 XTX`."""
-    path = Path(__file__).with_suffix(".toml")
     words = f" {' '.join(name.lower().split())} "
-    for target, products in files.parse_toml(files.read_text(path), path.name).items():
-        if any(f" {product.lower()} " in words for product in products):
+    for target, of_target in products().items():
+        if any(f" {product.lower()} " in words for product in of_target):
             return target
     return None
+
+
+@cache
+def products() -> dict[str, list[str]]:
+    """The product names of each target."""
+    path = Path(__file__).with_suffix(".toml")
+    return files.parse_toml(files.read_text(path), path.name)
