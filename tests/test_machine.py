@@ -22,7 +22,9 @@ DISTRIBUTED = ("--suite", "distributed", "--include", "distributed/test_a")
 def set_gpus(lab, *properties):
     lab.gpus(*["gfx1100"] * len(properties))
     listed = json.loads(lab.read("machine/gpus.json"))
-    lab.write("machine/gpus.json", json.dumps([a | b for a, b in zip(listed, properties, strict=True)]))
+    lab.write(
+        "machine/gpus.json", json.dumps([a | b for a, b in zip(listed, properties, strict=True)])
+    )
 
 
 def at_startup(lab, code):
@@ -205,7 +207,11 @@ def wsl(lab):
 @pytest.mark.parametrize(
     ("name", "output", "family"),
     [
-        ("clinfo.exe", "  Board name:\tRadeon\r\n  Name:\t\t gfx1036\r\n  Name:\t\t gfx1201\r\n", "gfx120X"),
+        (
+            "clinfo.exe",
+            "  Board name:\tRadeon\r\n  Name:\t\t gfx1036\r\n  Name:\t\t gfx1201\r\n",
+            "gfx120X",
+        ),
         ("clinfo", "  Device Name          gfx906:sramecc+:xnack-\n", "gfx906"),
         ("hipInfo", "Name:   Radeon\ngcnArchName:      gfx1151\n", "gfx1151"),
         ("powershell.exe", "AMD Radeon(TM) Graphics\r\nAMD Radeon RX 7900 XTX\r\n", "gfx110X"),
@@ -266,5 +272,7 @@ def test_a_run_records_where_it_was_and_the_kernel_log_after_a_fault(lab):
 @linux_only
 def test_the_kernel_log_is_read_without_dmesg(lab, sysroot):
     assert system.kernel_log() == ()
-    lab.write("machine/dev/kmsg", "3,1,2500000,-;amdgpu: page fault\n DEVICE=+pci\n6,2,9,-;eth0 up\n")
+    lab.write(
+        "machine/dev/kmsg", "3,1,2500000,-;amdgpu: page fault\n DEVICE=+pci\n6,2,9,-;eth0 up\n"
+    )
     assert system.kernel_log() == ("[2.500000] amdgpu: page fault",)

@@ -142,7 +142,9 @@ class _Handler(BaseHTTPRequestHandler):
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
         }
         command = ["git", "http-backend"]
-        done = subprocess.run(command, input=sent, env=os.environ | cgi, capture_output=True, check=False)
+        done = subprocess.run(
+            command, input=sent, env=os.environ | cgi, capture_output=True, check=False
+        )
         head, _, body = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return int(headers.pop("Status", "200")[:3]), headers, body

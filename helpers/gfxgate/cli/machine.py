@@ -78,7 +78,7 @@ def wheels(arguments: argparse.Namespace) -> int:
                     "version": build.version,
                     "rocm": versions.rocm_of(build.version),
                     "date": versions.date_of(build.version),
-                    "index": str(build.place),
+                    "index": str(build.index),
                     "tags": sorted(map(str, build.tags)),
                     "missing_targets": build.missing_targets,
                 }
@@ -87,10 +87,10 @@ def wheels(arguments: argparse.Namespace) -> int:
         )
     else:
         for build in shown:
-            console.say(f"{build.version:<44} {build.place}")
+            console.say(f"{build.version:<44} {build.index}")
     if not shown:
-        places = ", ".join(map(str, query.places)) or "the usual index"
-        raise NoWheel(f"there is no wheel of {query} in {places}. Try another --index.")
+        index_urls = ", ".join(map(str, query.index_urls)) or "the usual index"
+        raise NoWheel(f"there is no wheel of {query} in {index_urls}. Try another --index.")
     return 0
 
 

@@ -112,7 +112,7 @@ def _index_name(run: Run, catalog: Catalog) -> str | None:
     family, channel = catalog.family(run.cell.family), catalog.channel(run.cell.channel)
     for name in ("", *catalog.indexes):
         with suppress(BadInput):  # The family has no folder there.
-            if address in (name, *map(str, indexes.places(catalog, channel, family, name))):
+            if address in (name, *map(str, indexes.urls_for(catalog, channel, family, name))):
                 return name
     return None
 

@@ -90,7 +90,7 @@ def with_gpus(machine: Machine, request: Request, environment: ExistingEnv) -> M
 
 
 def recorded(run: Run, machine: Machine) -> Run:
-    return replace(run, gpus=machine.gpus, driver=host.driver())
+    return replace(run, gpus=machine.gpus)
 
 
 def _expected_torch(wheel: Wheel, family: Family, python: str) -> Torch:

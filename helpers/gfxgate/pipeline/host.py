@@ -10,7 +10,7 @@ from gfxgate import console, files
 from gfxgate.errors import StopKind
 from gfxgate.options import Options
 from gfxgate.pipeline.device import Machine
-from gfxgate.provision import checks, device, system
+from gfxgate.provision import checks, device, host, system
 from gfxgate.records import Run
 from gfxgate.results.outcomes import Attempt, Outcome, Result
 
@@ -26,7 +26,7 @@ def recorded(run: Run, machine: Machine | None = None) -> Run:
         if here.gpus not in ((), gpus):  # Resumed here on other GPUs.
             hosts.append(here)
         here = replace(here, gpus=gpus)
-    return replace(run, hosts=(*hosts, here))
+    return replace(run, hosts=(*hosts, here), driver=host.driver())
 
 
 def with_kernel_log(run: Run, results: Iterable[Result]) -> Run:

@@ -25,12 +25,12 @@ def matching_version(name: str, choice: Choice, query: WheelQuery, uv: Uv) -> st
         if project == name:
             return str(version)
     torch = Version(choice.wheel.version)
-    if not choice.places:
+    if not choice.index_urls:
         return _on_usual_index(name, torch, query, uv)
     fitting = [
         build.version
-        for place in choice.places
-        for build in indexes.builds(place, name)
+        for index in choice.index_urls
+        for build in indexes.builds(index, name)
         if _same_build(Version(build.version), torch) and build.fits(query.python, query.os)
     ]
     for series in _series(name, torch):

@@ -9,8 +9,7 @@ from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault
 from gfxgate.provision import host, waits
 from gfxgate.provision.checks import GIB, size
 from gfxgate.provision.probe import INSIDE as INSIDE
-from gfxgate.provision.probe import Health, Torch, driver_advice
-from gfxgate.provision.probe import Prober as Prober
+from gfxgate.provision.probe import Health, Prober, Torch, driver_advice
 from gfxgate.provision.visibility import Visibility
 from gfxgate.records import Gpu
 from gfxgate.text import first_line

@@ -96,10 +96,12 @@ class ManagedEnv(ExistingEnv):
         stamp = self._venv.stamp()
         if not stamp or stamp.wheel.files or not self._holds(stamp.wheel):
             return None
-        places = tuple(place for place in self._query.places if str(place) == stamp.wheel.index)
-        same_index = bool(places) or not (self._query.places or stamp.wheel.index)
+        index_urls = tuple(
+            index for index in self._query.index_urls if str(index) == stamp.wheel.index
+        )
+        same_index = bool(index_urls) or not (self._query.index_urls or stamp.wheel.index)
         if same_index and self._query.admits(stamp.wheel.version):
-            return Choice(stamp.wheel, places)
+            return Choice(stamp.wheel, index_urls)
         return None
 
     def _stamp_for(self, wheel: Wheel) -> Stamp:

@@ -25,13 +25,9 @@ class Listing:
     unidentified: tuple[str, ...] = ()
     """The names of those whose target cannot be told."""
 
-    @property
-    def problem(self) -> str:
-        return problem()
-
 
 def target_name(version: int) -> str:
-    """`gfx90a` for KFD's 90010: the last two places are written as hex digits."""
+    """`gfx90a` for KFD's 90010: the last two parts are written as hex digits."""
     return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
 
 
@@ -144,6 +140,3 @@ def driver() -> str:
         if version := system.read(f"sys/module/{module}/version").strip():
             found.append(f"{module} {version}")
     return ", ".join(found)
-
-
-inspect, detect_family = listing, family_of

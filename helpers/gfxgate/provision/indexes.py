@@ -32,7 +32,7 @@ class IndexUrl:
 @dataclass(frozen=True)
 class Build:
     version: str
-    place: IndexUrl
+    index: IndexUrl
     tags: frozenset[Tag]
     missing_targets: tuple[str, ...] = ()
     """The targets asked for whose device wheel the index has for other builds, but not this."""
@@ -56,7 +56,7 @@ def fits(tags: frozenset[Tag], python: str, os: str) -> bool:
     )
 
 
-def places(catalog: Catalog, channel: Channel, family: Family, index: str) -> list[IndexUrl]:
+def urls_for(catalog: Catalog, channel: Channel, family: Family, index: str) -> list[IndexUrl]:
     """Where to look, in order. None at all means the user's usual index."""
     names = channel.indexes
     if index:
@@ -77,33 +77,33 @@ def places(catalog: Catalog, channel: Channel, family: Family, index: str) -> li
     return found
 
 
-def builds(place: IndexUrl, project: str = "torch") -> list[Build]:
+def builds(index: IndexUrl, project: str = "torch") -> list[Build]:
     """The project's builds on an index, newest first."""
-    listing = None if place.flat else pages.read(place.url, f"{project}/")
+    listing = None if index.flat else pages.read(index.url, f"{project}/")
     if listing is None:
-        place, listing = replace(place, flat=True), pages.read(place.url, "") or []
-    return _builds_in(listing, project, place)
+        index, listing = replace(index, flat=True), pages.read(index.url, "") or []
+    return _builds_in(listing, project, index)
 
 
-def device_builds(place: IndexUrl, targets: Sequence[str]) -> dict[str, list[Build]]:
-    """The builds of each target's device wheel. `place` is that of one of the index's builds."""
+def device_builds(index: IndexUrl, targets: Sequence[str]) -> dict[str, list[Build]]:
+    """The builds of each target's device wheel. `index` is that of one of torch's builds."""
     projects = [f"amd-torch-device-{target}" for target in targets]
-    if place.flat:
-        listings = [pages.read(place.url, "")] * len(projects)
+    if index.flat:
+        listings = [pages.read(index.url, "")] * len(projects)
     else:
-        listings = waits.map_in_threads(lambda name: pages.read(place.url, f"{name}/"), projects)
+        listings = waits.map_in_threads(lambda name: pages.read(index.url, f"{name}/"), projects)
     return {
-        target: _builds_in(listing or [], project, place)
+        target: _builds_in(listing or [], project, index)
         for target, project, listing in zip(targets, projects, listings, strict=True)
     }
 
 
-def _builds_in(file_names: list[str], project: str, place: IndexUrl) -> list[Build]:
+def _builds_in(file_names: list[str], project: str, index: IndexUrl) -> list[Build]:
     tags: dict[str, frozenset[Tag]] = {}
     for version, of_file in _wheels_of(project, file_names):
         tags[version] = tags.get(version, frozenset()) | of_file
     newest_first = sorted(tags, key=versions.build_order, reverse=True)
-    return [Build(version, place, tags[version]) for version in newest_first]
+    return [Build(version, index, tags[version]) for version in newest_first]
 
 
 def _wheels_of(project: str, file_names: list[str]) -> Iterator[tuple[str, frozenset[Tag]]]:

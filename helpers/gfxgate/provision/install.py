@@ -93,7 +93,7 @@ class Installer:
             return []
         offered = device_targets(self.venv, name)
         chosen = [target for target in self._family.targets if target in offered]
-        expected = not self.choice.files and self.choice.places[0].device_extras
+        expected = not self.choice.files and self.choice.index_urls[0].device_extras
         if name == "torch" and not chosen and (offered or expected):
             raise NoWheel(
                 f"torch {self.choice.wheel.version} has no device wheel for "
@@ -146,7 +146,7 @@ class Installer:
                 raise NoWheel(f"the build needs {one}, but has {version}. Choose matching wheels.")
 
     def _from_own_index(self, command: list[str]) -> None:
-        *earlier, last = self.choice.places or [None]
+        *earlier, last = self.choice.index_urls or [None]
         for index in earlier:
             try:
                 return self._from_index(command, index)
@@ -170,7 +170,9 @@ class Installer:
 
     def _install_dependencies(self, requirements: list[str]) -> None:
         """Take ordinary dependencies from the wheel's index, and what it lacks from the usual."""
-        own = self.choice.places[0] if self.choice.places and not self.choice.files else None
+        own = (
+            self.choice.index_urls[0] if self.choice.index_urls and not self.choice.files else None
+        )
         if own and self._offers(own, requirements):
             return
         lacking = [one for one in requirements if not (own and self._offers(own, [one]))]

@@ -27,7 +27,7 @@ class WheelQuery:
     channel: Channel
     family: Family
     python: str
-    places: tuple[IndexUrl, ...]
+    index_urls: tuple[IndexUrl, ...]
     version: str = ""
     os: str = THIS_OS
 
@@ -43,8 +43,13 @@ class WheelQuery:
         os: str = THIS_OS,
     ) -> "WheelQuery":
         found = catalog.channel(channel)
-        places = tuple(indexes.places(catalog, found, family, index))
-        return cls(found, family, python, places, version, os)
+        index_urls = tuple(indexes.urls_for(catalog, found, family, index))
+        return cls(found, family, python, index_urls, version, os)
+
+    @property
+    def places(self) -> tuple[IndexUrl, ...]:
+        """The released name of `index_urls`, which `Request.wanted` exposes."""
+        return self.index_urls
 
     def admits(self, version: str) -> bool:
         if self.family.kind == "rocm" and not versions.rocm_of(version):
@@ -57,9 +62,9 @@ class WheelQuery:
         """Whether a build has wheels for this Python, system and family."""
         return build.fits(self.python, self.os) and not build.missing_targets
 
-    def is_per_family(self, place: IndexUrl) -> bool:
+    def is_per_family(self, index: IndexUrl) -> bool:
         """Whether an index is one of the family's own, whose torch holds the device code."""
-        return place.url.rstrip("/").rpartition("/")[2] in self.family.folders
+        return index.url.rstrip("/").rpartition("/")[2] in self.family.folders
 
     def passed_over(self, builds: Iterable[Build]) -> list[str]:
         """A sentence for each reason why some of these builds, newest first, do not meet it."""
@@ -85,7 +90,7 @@ class WheelQuery:
 @dataclass(frozen=True)
 class Choice:
     wheel: Wheel
-    places: tuple[IndexUrl, ...] = ()
+    index_urls: tuple[IndexUrl, ...] = ()
     """Where torch and its companions come from. None at all means the user's usual index."""
     files: tuple[Path, ...] = ()
 
@@ -93,8 +98,8 @@ class Choice:
 def listed(query: WheelQuery) -> list[Build]:
     """Every build of the channel on its indexes, newest first."""
     by_version: dict[str, Build] = {}
-    for place in query.places or [IndexUrl(usual_index())]:
-        for build in _admitted(query, indexes.builds(place)):
+    for index in query.index_urls or [IndexUrl(usual_index())]:
+        for build in _admitted(query, indexes.builds(index)):
             earlier = by_version.get(build.version)
             if not (earlier and query.is_met_by(earlier)):
                 by_version[build.version] = build
@@ -103,12 +108,12 @@ def listed(query: WheelQuery) -> list[Build]:
 
 def choose(query: WheelQuery) -> Choice:
     """The newest build that has all the wheels needed, on the first index that has one."""
-    if not query.places:
+    if not query.index_urls:
         return Choice(Wheel(_picked_by_uv(query)))
     seen: list[str] = []
     candidates: list[Build] = []
-    for place in query.places:
-        builds = indexes.builds(place)
+    for index in query.index_urls:
+        builds = indexes.builds(index)
         seen += [build.version for build in builds]
         candidates += _admitted(query, builds)
         if any(map(query.is_met_by, candidates)):
@@ -119,23 +124,23 @@ def choose(query: WheelQuery) -> Choice:
     # If every build lacks a device wheel, the installation will say whether this GPU needs it.
     chosen = min(fitting, key=lambda build: len(build.missing_targets))
     _explain(query, chosen, candidates)
-    return Choice(Wheel(chosen.version, str(chosen.place)), (chosen.place,))
+    return Choice(Wheel(chosen.version, str(chosen.index)), (chosen.index,))
 
 
 def _admitted(query: WheelQuery, builds: list[Build]) -> list[Build]:
     """Those of one index's builds that the query admits, each with the targets that it lacks."""
     admitted = [build for build in builds if query.admits(build.version)]
-    if not admitted or query.family.kind != "rocm" or query.is_per_family(admitted[0].place):
+    if not admitted or query.family.kind != "rocm" or query.is_per_family(admitted[0].index):
         return admitted
-    place = admitted[0].place
+    index = admitted[0].index
     built = {
         target: {one.version for one in of_target if one.fits(query.python, query.os)}
-        for target, of_target in indexes.device_builds(place, query.family.targets).items()
+        for target, of_target in indexes.device_builds(index, query.family.targets).items()
     }
     # A target that none of these builds has is one that the channel does not support.
     names = {build.version for build in admitted}
     expected = [target for target in built if built[target] & names]
-    if not expected and (place.device_extras or any(built.values())):
+    if not expected and (index.device_extras or any(built.values())):
         expected = list(built)
     return [
         replace(build, missing_targets=tuple(t for t in expected if build.version not in built[t]))
@@ -149,7 +154,7 @@ def _no_wheel(query: WheelQuery, candidates: list[Build], seen: list[str]) -> No
     else:
         close = nearest(query.version, seen).lstrip() if query.version else ""
         advice = close or "`gfxgate wheels` lists builds, and --index names another index."
-    tried = "".join(f"\n  {place}" for place in query.places)
+    tried = "".join(f"\n  {index}" for index in query.index_urls)
     return NoWheel(f"there is no wheel of {query}. Looked in:{tried}\n{advice}")
 
 
@@ -159,7 +164,7 @@ def _explain(query: WheelQuery, chosen: Build, candidates: list[Build]) -> None:
         console.warn(remark)
     if chosen.missing_targets:
         targets = ", ".join(chosen.missing_targets)
-        console.warn(f"{chosen.place} lists no device wheel of {chosen.version} for {targets}")
+        console.warn(f"{chosen.index} lists no device wheel of {chosen.version} for {targets}")
     remark = age_remark(query.channel, chosen.version)
     if query.version:
         if remark and query.channel.frozen:
@@ -192,7 +197,7 @@ def local(paths: Sequence[str], query: WheelQuery) -> Choice:
         tags = parse_wheel_filename(file.name)[3]
         if not indexes.fits(tags, query.python, query.os):
             raise BadInput(f"{file} is not for Python {query.python} on {query.os}. Set --python.")
-    return Choice(wheel, query.places, files)
+    return Choice(wheel, query.index_urls, files)
 
 
 def local_version(paths: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from gfxgate import console, masking
 from gfxgate.options import Options
 from gfxgate.planning.suites import INDUCTOR
-from gfxgate.provision import cpus, libraries, visibility
+from gfxgate.provision import libraries, visibility
 from gfxgate.records import Task
 
 _LISTS = ("SLOW_TESTS_FILE", "DISABLED_TESTS_FILE")
@@ -102,9 +102,6 @@ def for_the_record(environ: Mapping[str, str], ours: Collection[str]) -> dict[st
         for name, value in sorted(environ.items())
         if name in ours or name in _ALSO_RECORDED or STEERING.fullmatch(name)
     )
-
-
-cores = cpus.usable
 
 
 def _free_port() -> int:
