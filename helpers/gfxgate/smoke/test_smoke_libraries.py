@@ -1,4 +1,4 @@
-"""One trip through each of the GPU's libraries, against the CPU in float64."""
+"""A few calls into each of the GPU's libraries, compared with the CPU in float64."""
 
 import copy
 from collections.abc import Callable
