@@ -1,12 +1,13 @@
 """Channels, families, indexes and suites: the shipped catalog, with gfxgate.toml on top."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from gfxgate import files
@@ -17,6 +18,8 @@ from gfxgate.versions import NIGHTLY, SERIES
 
 SETTINGS = "gfxgate.toml"
 SMOKE = "smoke"
+ALL_LISTED = "*"
+"""In packages.beyond-core: all that the checkout lists, less what is denied."""
 OS = Literal["linux", "windows"]
 SYSTEMS: tuple[OS, ...] = ("linux", "windows")
 
@@ -116,17 +119,17 @@ class Catalog:
 
     def find_family(self, name: str) -> Family | None:
         """The family that a name, folder or target stands for. A target narrows it to itself."""
-        wanted = name.strip().partition(":")[0].lower()
+        key = name.strip().partition(":")[0].lower()
         for family in self.families.values():
-            if wanted == family.name.lower():
+            if key == family.name.lower():
                 return family
         for family in self.families.values():
-            if wanted in family.targets:
-                return msgspec.structs.replace(family, targets=(wanted,))
+            if key in family.targets:
+                return msgspec.structs.replace(family, targets=(key,))
         owners = [
             family
             for family in self.families.values()
-            if wanted in map(str.lower, family.folders + family.aliases)
+            if key in map(str.lower, family.folders + family.aliases)
         ]
         return owners[0] if len(owners) == 1 else None
 
@@ -243,5 +246,27 @@ def _check_references(catalog: Catalog) -> None:
         for family in catalog.families.values():
             if family.kind == "rocm" and not family.targets:
                 raise BadInput(f"family {family.name} has no targets. List its gfx targets.")
+        for suite in catalog.suites.values():
+            _check_suite(suite)
+        lists = catalog.packages
+        _check_requirements("packages", lists.always + lists.if_listed + lists.implied)
+        _check_requirements("packages", (one for one in lists.beyond_core if one != ALL_LISTED))
     except BadInput as error:
         raise BadInput(f"{SETTINGS}: {error}") from None
+
+
+def _check_suite(suite: Suite) -> None:
+    where = f"suites.{suite.name}"
+    _check_requirements(where, suite.packages)
+    if suite.kind == "bundled" and suite.folder not in ("", SMOKE, "companions"):
+        raise BadInput(f'[{where}]: a suite with a folder of your own needs kind = "files".')
+    if suite.folder and suite.kind not in ("files", "bundled"):
+        raise BadInput(f"[{where}]: a {suite.kind} suite runs a checkout. Drop its `folder`.")
+
+
+def _check_requirements(where: str, requirements: Iterable[str]) -> None:
+    for text in requirements:
+        try:
+            Requirement(text)
+        except InvalidRequirement:
+            raise BadInput(f"[{where}]: {text!r} is not a package such as numpy>=2.") from None

@@ -3,11 +3,12 @@
 triton is not looked for: a torch that was built with one requires that exact version.
 """
 
+from contextlib import suppress
+
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from gfxgate import versions
-from gfxgate.errors import NoWheel
 from gfxgate.provision import indexes
 from gfxgate.provision.uv import Uv, UvFailed
 from gfxgate.provision.wheel import Choice, WheelQuery
@@ -65,9 +66,6 @@ def _on_usual_index(name: str, torch: Version, query: WheelQuery, uv: Uv) -> str
     specifiers = [f"=={series[0]}.{torch.micro}"]
     specifiers += [f"~={series[-1]}.0"] if torch.minor >= _STABLE_ABI_SINCE[name] else []
     for specifier in specifiers:
-        try:
+        with suppress(UvFailed):
             return uv.pick(name + specifier, query.python, query.os)
-        except UvFailed as failure:
-            if not isinstance(error := failure.as_error(f"find {name}", ""), NoWheel):
-                raise error from None
     return ""

@@ -1,7 +1,8 @@
 """The environment under test: one that we build and stamp, or one that the user gave."""
 
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from gfxgate.errors import NoWheel, Unreachable
 from gfxgate.options import Options
 from gfxgate.provision import wheel
 from gfxgate.provision.install import Installer, device_targets
+from gfxgate.provision.missing import PackageCheck
 from gfxgate.provision.package_step import PackageInstaller, TestPackages
 from gfxgate.provision.packages import Needs
 from gfxgate.provision.venv import Stamp, Venv, interpreter_in
@@ -50,8 +52,11 @@ class ExistingEnv:
     def check_device_wheel(self, gpu: Gpu) -> None:
         """Refuse a GPU that the installed build is known to have no code for."""
 
-    def install_test_packages(self, find_needs: Callable[[], Needs]) -> TestPackages:
-        return TestPackages()
+    def install_test_packages(
+        self, find_needs: Callable[[], Needs], environ: Mapping[str, str] = os.environ
+    ) -> TestPackages:
+        """Install nothing, and say what is missing. `environ` is that of the workers."""
+        return TestPackages(unavailable=PackageCheck(self.python, environ).for_files(find_needs()))
 
 
 class ManagedEnv(ExistingEnv):
@@ -133,7 +138,9 @@ class ManagedEnv(ExistingEnv):
                 "Choose another build with --torch-version."
             )
 
-    def install_test_packages(self, find_needs: Callable[[], Needs]) -> TestPackages:
+    def install_test_packages(
+        self, find_needs: Callable[[], Needs], environ: Mapping[str, str] = os.environ
+    ) -> TestPackages:
         installer = Installer(self._venv, self._query, self._choice)
         return PackageInstaller(installer, find_needs()).install()
 
@@ -152,5 +159,7 @@ class DryRunEnv(ManagedEnv):
     def install_wheel(self) -> None:
         pass
 
-    def install_test_packages(self, find_needs: Callable[[], Needs]) -> TestPackages:
+    def install_test_packages(
+        self, find_needs: Callable[[], Needs], environ: Mapping[str, str] = os.environ
+    ) -> TestPackages:
         return TestPackages()

@@ -29,6 +29,8 @@ class PackageInstaller:
         self._venv, self._query, self._choice = installer.venv, installer.query, installer.choice
 
     def install(self) -> TestPackages:
+        if path := self._needs.empty_requirements:
+            console.warn(f"the checkout pins nothing in {path}, so the newest packages are used")
         direct = (*self._needs.companions, *self._needs.optional_companions)
         lacking = [name for name in direct if not self._add_companion(name)]
         stamp = self._install_pinned()

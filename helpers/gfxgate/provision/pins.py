@@ -77,7 +77,7 @@ class PinnedInstaller:
             return self._add(before, group, fixed, compile=False)
         except UvFailed as failure:
             error = failure.as_error("install the test packages", _ADVICE)
-            if not isinstance(error, NoWheel):  # The network or the disk, and not a package.
+            if not isinstance(error, NoWheel):  # A full disk is no fault of a package.
                 raise error from None
             reason = first_line(" ".join(str(failure).split()), 300)
         if len(group) == 1:
