@@ -11,6 +11,7 @@ from gfxgate.catalog import Catalog
 from gfxgate.records import Rule
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import VERSIONED, Setup, clauses, in_range, release
+from gfxgate.rules.error_text import stable_part
 from gfxgate.rules.evidence import (
     PASSES_AFTER_FLAKINESS,
     Evidence,
@@ -22,7 +23,7 @@ from gfxgate.rules.evidence import (
 )
 from gfxgate.rules.match import Hit, Matcher, fits_variant
 from gfxgate.text import first_line, some
-from gfxgate.versions import channel_of
+from gfxgate.versions import channel_of, series
 
 Status = Literal["stale", "still needed", "matches nothing", "no evidence"]
 PASSES = 1
@@ -89,7 +90,8 @@ class Finding:
 
 
 def _quoted(errors: Iterable[str]) -> str:
-    return some(dict.fromkeys(f'"{first_line(error)}"' for error in errors), 2)
+    distinct = {stable_part(error): first_line(error) for error in errors}
+    return some((f'"{line}"' for line in distinct.values()), 2)
 
 
 def examine(rules: Sequence[Rule], evidence: Evidence, catalog: Catalog) -> list[Finding]:
@@ -238,4 +240,4 @@ def _is(setup: Setup, name: str, value: str) -> bool:
 
 
 def _in_words(setup: Setup) -> str:
-    return f"{setup.family} {setup.os} torch {setup.torch} py{setup.python}"
+    return f"{setup.family} {setup.os} torch {series(setup.torch or '')} py{setup.python}"
