@@ -10,7 +10,7 @@ from gfxgate import ids
 from gfxgate.catalog import Catalog
 from gfxgate.records import Rule
 from gfxgate.results.outcomes import Outcome
-from gfxgate.rules.conditions import VERSIONED, Setup, clauses, in_range, release
+from gfxgate.rules.conditions import VERSIONED, Setup, clauses, in_range, release, series_of
 from gfxgate.rules.error_text import stable_part
 from gfxgate.rules.evidence import (
     PASSES_AFTER_FLAKINESS,
@@ -23,7 +23,7 @@ from gfxgate.rules.evidence import (
 )
 from gfxgate.rules.match import Hit, Matcher, fits_variant
 from gfxgate.text import first_line, some
-from gfxgate.versions import channel_of, series
+from gfxgate.versions import channel_of
 
 Status = Literal["stale", "still needed", "matches nothing", "no evidence"]
 PASSES = 1
@@ -240,4 +240,4 @@ def _is(setup: Setup, name: str, value: str) -> bool:
 
 
 def _in_words(setup: Setup) -> str:
-    return f"{setup.family} {setup.os} torch {series(setup.torch or '')} py{setup.python}"
+    return f"{setup.family} {setup.os} torch {series_of(setup.torch or '')} py{setup.python}"

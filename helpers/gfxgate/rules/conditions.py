@@ -25,7 +25,7 @@ _OPERATORS: dict[str, Callable[[_Release, _Release], bool]] = {
 
 @dataclass(frozen=True)
 class Setup:
-    """What rules are judged against. None is not known, and any condition on it holds."""
+    """What rules are judged against. A field that is None fits any condition."""
 
     family: str | None = None
     targets: tuple[str, ...] = ()
@@ -77,6 +77,12 @@ def release(version: str) -> _Release:
     """The leading numbers: (2, 11, 0) for 2.11.0a0+rocm7.12."""
     found = re.match(r"\d+(\.\d+)*", version)
     return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def series_of(version: str) -> str:
+    """`7.2` for `7.2.26015-fc0010cf6a`, which is no PEP 440 version. Empty if it has no number."""
+    numbers = release(version)
+    return "{}.{}".format(*numbers, 0) if numbers else ""
 
 
 def clauses(text: str) -> list[tuple[str, _Release]] | None:

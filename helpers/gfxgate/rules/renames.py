@@ -62,6 +62,7 @@ def _successors(evidence: Evidence, rule: Rule, file: str, old: list[Observation
         if (
             last
             and last.failure
+            and not last.failure.excused
             and not ids.is_file(test)
             and not evidence.is_gone(test, last)
             and _same_error(rule, failures, last.failure)

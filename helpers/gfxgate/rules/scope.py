@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gfxgate import ids, versions
+from gfxgate import ids
 from gfxgate.records import Rule
-from gfxgate.rules.conditions import VERSIONED, Setup, ranges
+from gfxgate.rules.conditions import VERSIONED, Setup, ranges, series_of
 from gfxgate.rules.load import is_name
 from gfxgate.rules.match import Matcher
 
@@ -57,7 +57,7 @@ def with_conditions(rule: Rule, failing: Iterable[Setup], spared: Iterable[Setup
 def _by_series(setup: Setup) -> Setup:
     """Conditions name a version's X.Y, so the builds of one series are alike to them."""
     stated = {name: version for name in VERSIONED if (version := getattr(setup, name))}
-    series: dict[str, Any] = {name: versions.series(version) for name, version in stated.items()}
+    series: dict[str, Any] = {name: series_of(version) for name, version in stated.items()}
     return dataclasses.replace(setup, **series)
 
 
@@ -71,7 +71,7 @@ def covering(rule: Rule, setups: Collection[Setup], names: Sequence[str]) -> Rul
         if name == "targets":
             conditions["family"] = tuple(sorted(set(itertools.chain.from_iterable(values))))
         elif name in VERSIONED:
-            conditions[name] = ranges(set(map(versions.series, values)))
+            conditions[name] = ranges(set(map(series_of, values)))
         else:
             conditions[name] = tuple(sorted(values))
     return replace(rule, **conditions)

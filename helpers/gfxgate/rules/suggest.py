@@ -35,6 +35,7 @@ class Refusal(Word):
     COVERED = "the rule files already have one"
     INNOCENT = "the machine or an earlier test is to blame"
     PASSED_TOO = "a rule would also match it where it passed, so this is a regression or chance"
+    PASSED_SINCE = "it has passed since, and does not count as flaky"
     OUTSIDE_TESTS = "the file failed outside its tests, and a rule would hide them all"
 
 
@@ -97,7 +98,7 @@ class _Test:
             failing = dict.fromkeys(setup for setup, _ in need.failures)
             spared = self._passed_in() - need.accepted
             if action == "skip":  # A crash in one cell does not hide a plain failure in another.
-                spared |= {one.setup for one in self._observations if one.failure} - set(failing)
+                spared |= {s for other in needs.values() for s, _ in other.failures} - {*failing}
             bare = Rule(self._file, (), "", action, error=errors)
             rules = scope.with_conditions(bare, failing, spared)
             yield from ((rule, need) for rule in rules)
@@ -128,6 +129,8 @@ class _Test:
             needs["xfail" if plain else "skip"].failures += (
                 failure for position, failure in failures.items() if position > last_pass
             )
+        else:
+            self._refuse(Refusal.PASSED_SINCE)
 
     def _is_settled(self, last: Observation) -> bool:
         """Whether the test has since been removed, skipped by PyTorch or excused by a rule."""
