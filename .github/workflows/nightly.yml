@@ -1,5 +1,6 @@
 # Tests every cell of the matrix on its GPU runner, and ends in one report and one answer.
-# docs/ci.md says how to call it from another repository.
+# docs/ci.md says how to call it from another repository. A scheduled run has no inputs, so each
+# setting falls back on a repository variable. tests/test_workflow.py executes these steps.
 name: Nightly
 
 on:
@@ -11,8 +12,12 @@ on:
         description: Options of `gfxgate matrix`, such as --torch nightly --family gfx110X
         type: string
       gate-options:
-        description: Options of `gfxgate gate`, such as --waive gfx1153
+        description: Options of `gfxgate report` and `gate`, such as --waive gfx1153 or --accept-drop
         type: string
+      pull-request:
+        description: Open a pull request with the proposed rule changes
+        type: boolean
+        default: false
   workflow_call:
     inputs:
       filters:
@@ -30,9 +35,27 @@ on:
       container-options:
         description: More options for the Linux container, such as the host's render group
         type: string
+      gpu-isolation:
+        description: The container options that keep a job to its own GPUs on a shared host
+        type: string
+      history-artifact:
+        description: The artifact that carries the history file (gfxgate-history)
+        type: string
+      rules:
+        description: The folder that rule changes are proposed for (skips)
+        type: string
+      pull-request:
+        type: boolean
+        default: false
+    secrets:
+      GFXGATE_PULL_REQUEST_TOKEN:
+        description: May push a branch and open a pull request. Only `pull-request` needs it.
 
 permissions:
   contents: read
+
+env:
+  HISTORY_ARTIFACT: ${{ inputs.history-artifact || vars.GFXGATE_HISTORY_ARTIFACT || 'gfxgate-history' }}
 
 defaults:
   run:
@@ -44,10 +67,9 @@ jobs:
     timeout-minutes: 20
     permissions:
       contents: read
-      actions: read # To fetch the last night's artifacts.
+      actions: read # To fetch the history.
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
-      previous: ${{ steps.previous.outputs.run }}
     steps:
       - &settings
         name: Check out the caller, for its gfxgate.toml and its rules
@@ -69,26 +91,21 @@ jobs:
       - &install
         run: pip install ./.tool
 
-      - name: Find the last night that left durations
-        id: previous
+      - &history
+        name: Fetch the history
+        id: history
+        continue-on-error: true # The night still runs, and the gate job fails at its end.
         env:
           GH_TOKEN: ${{ github.token }}
-        run: |
-          mkdir -p plan/durations
-          for run in $(gh run list --workflow "$GITHUB_WORKFLOW" --branch "$GITHUB_REF_NAME" \
-              --event "$GITHUB_EVENT_NAME" --status completed --limit 5 \
-              --json databaseId --jq '.[].databaseId'); do
-            if gh run download "$run" --name gfxgate-durations --dir plan/durations; then
-              echo "run=$run" >> "$GITHUB_OUTPUT"
-              break
-            fi
-          done
+        run: gfxgate history fetch --artifact "$HISTORY_ARTIFACT" --history history.sqlite
       - name: Make the matrix
         id: plan
         env:
-          FILTERS: ${{ inputs.filters }}
+          FILTERS: ${{ inputs.filters || vars.GFXGATE_FILTERS }}
         run: |
-          xargs gfxgate matrix --pin <<< "$FILTERS" > plan/matrix.json
+          mkdir plan
+          xargs gfxgate matrix --pin --history history.sqlite --durations plan/durations \
+            <<< "$FILTERS" > plan/matrix.json
           echo "jobs=$(cat plan/matrix.json)" >> "$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -98,6 +115,7 @@ jobs:
 
   test:
     needs: plan
+    if: fromJSON(needs.plan.outputs.jobs).include[0] # --new-builds-only may leave none.
     name: ${{ matrix.name }}
     strategy:
       fail-fast: false
@@ -106,8 +124,15 @@ jobs:
     timeout-minutes: 360
     container:
       # No image means no container: for Windows, and for the families without an AMD GPU.
-      image: ${{ matrix.os == 'linux' && startsWith(matrix.family, 'gfx') && (inputs.container-image || 'buildpack-deps:24.04') || '' }} # zizmor: ignore[unpinned-images] The caller may pin one.
-      options: --device /dev/kfd --device /dev/dri --group-add video --shm-size 10g ${{ inputs.container-options }}
+      image: ${{ matrix.os == 'linux' && startsWith(matrix.family, 'gfx') && (inputs.container-image || vars.GFXGATE_CONTAINER_IMAGE || 'buildpack-deps:24.04') || '' }} # zizmor: ignore[unpinned-images] The caller may pin one.
+      # These devices are every GPU of the host. AMD's runners, whose labels end in -rocm, name the
+      # job's own in a file of variables. Docker refuses to start where that file does not exist.
+      options: >-
+        --device /dev/kfd --device /dev/dri --group-add video --shm-size 10g
+        --env ROCR_VISIBLE_DEVICES
+        ${{ inputs.gpu-isolation || vars.GFXGATE_GPU_ISOLATION || endsWith(matrix.runner, '-rocm')
+        && '--env-file /etc/podinfo/gha-gpu-isolation-settings --group-add 992 --group-add 110' || '' }}
+        ${{ inputs.container-options || vars.GFXGATE_CONTAINER_OPTIONS }}
     steps:
       - *settings
       - *gfxgate
@@ -122,12 +147,17 @@ jobs:
         env:
           SESSION: ${{ matrix.session }}
           OPTIONS: ${{ matrix.options }}
-        # exec, so that a cancellation reaches gfxgate and it can write its reports.
         run: |
-          mkdir -p plan/durations
           mapfile -t options < <(xargs printf '%s\n' <<< "$OPTIONS")
-          exec nox -f .tool/noxfile.py -s "$SESSION" -- "${options[@]}" \
-            --durations plan/durations --time-limit 340m --out run
+          echo $$ > "$RUNNER_TEMP/gfxgate.pid"
+          exec nox -f .tool/noxfile.py -s "$SESSION" -- "${options[@]}" --time-limit 340m --out run
+      # In a container job, a cancellation signals `docker exec` and not the process inside.
+      - name: Stop gfxgate, and let it write its reports
+        if: cancelled() && matrix.os == 'linux'
+        run: |
+          if pid=$(cat "$RUNNER_TEMP/gfxgate.pid") && kill "$pid"; then
+            timeout 120 tail --pid "$pid" -f /dev/null
+          fi
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: always()
         with:
@@ -136,12 +166,15 @@ jobs:
 
   gate:
     needs: [plan, test]
-    if: always() && needs.plan.result == 'success'
+    if: always() && needs.plan.result == 'success' && needs.test.result != 'skipped'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
       contents: read
-      actions: read # To fetch the last night's report.
+      actions: read # To fetch the history.
+    env:
+      OPTIONS: ${{ inputs.gate-options || vars.GFXGATE_GATE_OPTIONS }}
+      RULES: ${{ inputs.rules || vars.GFXGATE_RULES || 'skips' }}
     steps:
       - *settings
       - *gfxgate
@@ -152,33 +185,85 @@ jobs:
         with:
           pattern: gfxgate-run-*
           path: runs
-      - name: Fetch the baseline
-        if: needs.plan.outputs.previous
-        continue-on-error: true
-        env:
-          GH_TOKEN: ${{ github.token }}
-          PREVIOUS: ${{ needs.plan.outputs.previous }}
-        run: gh run download "$PREVIOUS" --name gfxgate-report --dir baseline
+      - *history # Again, since another run may have added to it meanwhile.
+
       - name: Report
         run: |
-          mkdir -p runs report/durations
-          common=(runs --expect plan/matrix.json)
-          if [ -f baseline/report.json ]; then common+=(--baseline baseline); fi
-          printf '%s\n' "${common[@]}" > common.txt
-          gfxgate report "${common[@]}" --out report
-          # A cell that did not run tonight keeps its older durations.
-          cp -r report/durations plan/
+          mkdir -p runs
+          xargs gfxgate report runs --expect plan/matrix.json --history history.sqlite \
+            --out report <<< "$OPTIONS"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: gfxgate-report
           path: report
           overwrite: true
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: gfxgate-durations
-          path: plan/durations
-          overwrite: true
       - name: Gate
+        if: always()
+        run: xargs gfxgate gate runs --expect plan/matrix.json --history history.sqlite <<< "$OPTIONS"
+      - name: Say that the history is missing
+        if: always() && steps.history.outcome != 'success'
+        run: |
+          echo "::error::The history could not be fetched. This night was compared with no other," \
+            "and was not added. The stored history is untouched: run this job again."
+          exit 1
+
+      - name: Add the night to the history
+        id: add
+        if: always() && steps.history.outcome == 'success'
         env:
-          OPTIONS: ${{ inputs.gate-options }}
-        run: xargs gfxgate gate <<< "$(cat common.txt) $OPTIONS"
+          DAYS: ${{ vars.GFXGATE_HISTORY_DAYS || 180 }}
+        run: |
+          # Status 4 means that some folders could not be read. The gate has refused those.
+          gfxgate history add runs --history history.sqlite \
+            --report-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" || [ $? = 4 ]
+          gfxgate history prune --older-than "$DAYS" --history history.sqlite
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: &added always() && steps.add.outcome == 'success'
+        with:
+          name: ${{ env.HISTORY_ARTIFACT }}
+          path: history.sqlite
+          overwrite: true
+      - name: Write the page
+        if: *added
+        run: gfxgate history page --history history.sqlite --out page
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: *added
+        with:
+          name: gfxgate-page
+          path: page
+          overwrite: true
+
+      - name: Propose rule changes
+        id: rules
+        if: *added
+        run: |
+          mkdir -p "$RULES"
+          common=(--history history.sqlite --no-default-skips)
+          gfxgate skips audit "${common[@]}" --skips "$RULES" --write
+          gfxgate skips suggest "${common[@]}" --write "$RULES"
+          git add --all -- "$RULES"
+          git diff --cached > rules.patch
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: always() && steps.rules.outcome == 'success'
+        with:
+          name: gfxgate-rules-patch
+          path: rules.patch
+          overwrite: true
+      - name: Open a pull request
+        if: >-
+          always() && steps.rules.outcome == 'success'
+          && (inputs.pull-request || vars.GFXGATE_PULL_REQUEST == 'true')
+        env:
+          GH_TOKEN: ${{ secrets.GFXGATE_PULL_REQUEST_TOKEN }} # zizmor: ignore[secrets-outside-env] The caller passes it.
+          BRANCH: gfxgate/rules
+        run: |
+          [ -s rules.patch ] || exit 0
+          git -c user.name=gfxgate -c user.email=gfxgate@example.invalid \
+            commit --message "Update the rules from the test history"
+          gh auth setup-git
+          git push --force origin "HEAD:refs/heads/$BRANCH"
+          if [ -z "$(gh pr list --head "$BRANCH")" ]; then
+            gh pr create --head "$BRANCH" --base "$GITHUB_REF_NAME" \
+              --title "Update the rules from the test history" \
+              --body "Proposed by \`gfxgate skips audit\` and \`suggest\`. A new rule hides a failure: review each."
+          fi

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from gfxgate import ids
 from gfxgate.records import Cell, Key, Record, Run, Word, task_of
+from gfxgate.results.folder import Brief
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
 from gfxgate.results.verdict import executed
 
@@ -62,20 +63,16 @@ class CellBaseline:
         """Whether this run's number of tests can be accepted as the expected one."""
         return is_complete(run) and not (self.whole_suite and run.selection.narrowed)
 
-    def after(self, run: Run, outcomes: Iterable[tuple[Key, Outcome]]) -> "CellBaseline":
+    def after(self, run: Run, results: Sequence[Brief | Result]) -> "CellBaseline":
         """With one more run's failures. A test that did not really run keeps its state."""
         since = Since(run.started, run.version)
-        failures, passes = [], set()
-        for key, outcome in outcomes:
-            if outcome in FAILURES:
-                failures.append(key)
-            elif self.failing and outcome not in NOT_EXECUTED:
-                passes.add(key)
-        # A file that works has no result of its own.
-        if any(ids.is_file(test) for test, _ in self.failing):
-            passes |= {task_of(key) for key in (*passes, *failures)}
-        failing = {key: first for key, first in self.failing.items() if key not in passes}
-        failing |= {key: self.failing.get(key, since) for key in failures}
+        watched = {test for test, _ in self.failing}
+        ran = executed_keys(one for one in results if one.id in watched) if watched else set()
+        if any(map(ids.is_file, watched)):  # A file that works has no result of its own.
+            ran |= set(map(task_of, executed_keys(results)))
+        failing = {key: first for key, first in self.failing.items() if key not in ran}
+        for key in ((one.id, one.variant) for one in results if one.outcome in FAILURES):
+            failing[key] = self.failing.get(key, since)
         return replace(
             self,
             failing=failing,
@@ -83,6 +80,10 @@ class CellBaseline:
             whole_suite=self.whole_suite
             or bool(executed(run.counts) and not run.selection.narrowed),
         )
+
+
+def executed_keys(results: Iterable[Brief | Result]) -> set[Key]:
+    return {(one.id, one.variant) for one in results if one.outcome not in NOT_EXECUTED}
 
 
 def is_complete(run: Run) -> bool:

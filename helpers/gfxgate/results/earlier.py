@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from gfxgate import console
 from gfxgate.errors import BadInput
-from gfxgate.records import Cell, Key, Run
+from gfxgate.records import Cell, Run
 from gfxgate.results.attempts import Shard
-from gfxgate.results.baseline import CellBaseline, is_complete
+from gfxgate.results.baseline import CellBaseline, executed_keys, is_complete
 from gfxgate.results.merge import Survey
-from gfxgate.results.outcomes import NOT_EXECUTED
 from gfxgate.results.verdict import executed
 from gfxgate.selection import Selection
 
@@ -42,24 +41,22 @@ class EarlierRuns:
 
 
 def _with_runs(baseline: CellBaseline, attempts: Sequence[Shard]) -> CellBaseline:
-    ran: set[Key] = set()
     runs = [run if run.finished else found.load()[0] for found, run in attempts]
-    readable: list[Run] = []
+    readable: list[Shard] = []
     for (found, _), run in zip(attempts, runs, strict=True):
         try:
-            outcomes = found.read_outcomes()
+            baseline = baseline.after(run, found.read_outcomes())
+            readable.append((found, run))
         except BadInput as error:
             console.warn(f"only the counts of a baseline run can be used: {error}")
-            continue
-        baseline = baseline.after(run, outcomes)
-        ran.update(key for key, outcome in outcomes if outcome not in NOT_EXECUTED)
-        readable.append(run)
-    complete = baseline.complete or any(
+    baseline = replace(baseline, expected=_expected(baseline.expected, runs))
+    if baseline.complete or any(
         len(shards) == shards[0].options.num_shards and all(map(is_complete, shards))
-        for shards in _sets_of_shards(readable)
-    )
-    expected = _expected(baseline.expected, runs)
-    return replace(baseline, expected=expected, complete=complete, ran=ran)
+        for shards in _sets_of_shards(run for _, run in readable)
+    ):
+        return replace(baseline, complete=True)
+    ran = executed_keys(one for found, _ in readable for one in found.read_outcomes())
+    return replace(baseline, ran=ran)
 
 
 def _expected(carried: int, runs: Sequence[Run]) -> int:

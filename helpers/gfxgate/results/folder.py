@@ -2,8 +2,7 @@
 
 import itertools
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -31,13 +30,15 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-class _Brief(msgspec.Struct, gc=False):
+class Brief(msgspec.Struct, gc=False):
+    """A Result without its attempts."""
+
     id: str
     variant: str
     outcome: Outcome
 
 
-_Line = TypeVar("_Line", Result, _Brief)
+_Line = TypeVar("_Line", Result, Brief)
 
 
 @dataclass(frozen=True)
@@ -141,11 +142,10 @@ class RunFolder:
             msgspec.structs.replace(ledger.summed_up(), stop=unfinished), results
         ), results
 
-    def read_outcomes(self) -> list[tuple[Key, Outcome]]:
+    def read_outcomes(self) -> Sequence[Brief | Result]:
         """Each test's outcome alone, at a fraction of the cost of `load`."""
         run = self.read_run()
-        lines = self._read_results(run, _Brief) if run.finished else self.load()[1]
-        return [((line.id, line.variant), line.outcome) for line in lines]
+        return self._read_results(run, Brief) if run.finished else self.load()[1]
 
     def _read_results(self, run: Run, shape: type[_Line]) -> list[_Line]:
         path = self.path / "results.jsonl"
@@ -153,7 +153,8 @@ class RunFolder:
             results = msgspec.json.Decoder(shape).decode_lines(files.read_text(path, 4096))
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"{path} is damaged ({error}). Fetch or run it again.") from None
-        if Counter(result.outcome.value for result in results) != +Counter(run.counts):
+        outcomes = [result.outcome for result in results]
+        if any(outcomes.count(one) != run.counts.get(one.value, 0) for one in Outcome):
             raise BadInput(f"{path} does not add up to the counts in run.json. Fetch it again.")
         return results
 

@@ -67,8 +67,7 @@ class Review:
         for found in self._survey:
             before = self._baseline.before(found.run) if self._baseline else CellBaseline()
             merged = self._judged(found, before)
-            run, outcomes = merged.run, ((one.key, one.outcome) for one in merged.results)
-            after = before.after(run, outcomes)
+            run, after = merged.run, before.after(merged.run, merged.results)
             self._runs[run.cell] = run
             self._carried[run.cell] = Carried.of(run.cell, replace(after, expected=run.expected))
             yield ReviewedCell(merged, before if self._baseline else None)
