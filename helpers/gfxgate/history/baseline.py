@@ -7,9 +7,9 @@ from gfxgate import ids
 from gfxgate.errors import StopKind
 from gfxgate.history import counts, store
 from gfxgate.history.counts import ExpectedCounts
-from gfxgate.history.reading import History, Timeline, opened
+from gfxgate.history.reading import Filters, History, Timeline, opened
 from gfxgate.history.slots import Slots
-from gfxgate.history.summaries import in_utc
+from gfxgate.history.summaries import Summary, in_utc
 from gfxgate.history.vectors import EXECUTED, RED, SECONDS
 from gfxgate.records import Cell, Key, Run
 from gfxgate.results.baseline import CellBaseline, Since
@@ -35,20 +35,16 @@ class HistoryBaseline:
         with opened(self._path) as history:
             runs = history.runs(run.cell)
             earlier = [one for one in runs if one.started < started and started not in one.starts]
-            expected = ExpectedCounts(history, run.cell, earlier).at(
-                started, run.selection.narrowed
-            )
+            expected = ExpectedCounts(history, run.cell, earlier)
             timeline = Timeline(history.database, earlier)
             failing = {
-                history.key(run.cell.suite, slot): Since(
-                    earlier[first].started, earlier[first].version
-                )
+                history.key(run.cell.suite, slot): Since(first.started, first.version)
                 for slot in timeline.failed_slots
-                if (first := failing_since(timeline.outcomes.column(slot))) is not None
+                if (first := _failing_since(timeline, slot))
             }
             complete = any(one.complete and one.executed and not one.narrowed for one in earlier)
             ran = set() if complete else _executed_in(history, timeline)
-        return CellBaseline(expected, failing, complete, ran)
+        return CellBaseline(expected.at(started, run.selection.narrowed), failing, complete, ran)
 
     def accept_drop(self, runs: Iterable[Run]) -> None:
         """From each of these runs on, its number of tests is the expected one."""
@@ -57,13 +53,13 @@ class HistoryBaseline:
                 counts.accept(database, run)
 
 
-def failing_since(outcomes: bytes, failing: Collection[int] = RED) -> int | None:
+def _failing_since(timeline: Timeline, slot: int) -> Summary | None:
     """Where a test's last unbroken series of failures began, if it failed when it last ran."""
     first = None
-    for index in reversed(range(len(outcomes))):
-        if outcomes[index] in failing:
-            first = index
-        elif outcomes[index] in EXECUTED:
+    for run, code in zip(timeline.runs[::-1], timeline.outcomes.column(slot)[::-1], strict=True):
+        if code in RED:
+            first = run
+        elif code in EXECUTED:
             break
     return first
 
@@ -89,16 +85,16 @@ def has_full_verdict(history: History, cell: Cell, version: str) -> bool:
 
 def durations(history: History, cell: Cell) -> Durations:
     """Each test's latest time in the cell, or else in the most similar cell of its suite."""
-    others = [one for one in history.cells() if one.suite == cell.suite]
-    others.sort(
-        key=lambda one: (
+
+    def distance(one: Cell) -> tuple[bool, ...]:
+        return (
             one.family != cell.family,
             one.os != cell.os,
             one.channel != cell.channel,
             one != cell,
         )
-    )
-    for other in others:
+
+    for other in sorted(history.cells(Filters(suites=[cell.suite])), key=distance):
         runs = [run for run in history.runs(other) if run.executed]
         whole = [run for run in runs if not run.narrowed]
         if runs := (whole or runs)[-RUNS_FOR_DURATIONS:]:

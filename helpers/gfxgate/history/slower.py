@@ -1,23 +1,24 @@
 """Files and tests whose time stepped up and stayed up on like hardware."""
 
 import functools
-import itertools
 import random
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import median_low
 
 from gfxgate import ids
-from gfxgate.history import steps, vectors
+from gfxgate.history import steps, store, vectors
 from gfxgate.history.reading import EVERYTHING, Filters, History, Timeline
-from gfxgate.history.steps import RUNS_AFTER, RUNS_BEFORE, Threshold
+from gfxgate.history.steps import RUNS_AFTER, RUNS_BEFORE, Detector, Threshold
 from gfxgate.history.summaries import Summary
 from gfxgate.history.vectors import PASSING, SECONDS, Code
 from gfxgate.records import Cell, Key, Record
 
 FOR_A_TEST = Threshold(factor=1.5, seconds=0.2)
 FOR_A_FILE = Threshold(factor=1.25, seconds=0.5)
-NOISE_SAMPLE = 100
+SAMPLE = 2000
+_Samples = tuple[list[int], list[int]]
+"""Slots of tests and of files, from which a cell's noise is measured."""
 _IS_FILE = vectors.table(lambda code: code == Code.COLLECTED)
 
 
@@ -53,75 +54,67 @@ def slowdowns(history: History, filters: Filters = EVERYTHING) -> Slowdowns:
                 by_hardware.setdefault(run.hardware, []).append(run)
         for runs in by_hardware.values():
             if len(runs) >= RUNS_BEFORE + RUNS_AFTER:
-                found += _slowdowns_in(
-                    history, Timeline(history.database, runs), samples(cell.suite)
-                )
-    found.sort(
-        key=lambda one: (
-            one.seconds_before - one.seconds_after,
-            one.id,
-            one.variant,
-            one.cell.name,
-            one.hardware,
-        )
-    )
+                timeline = Timeline(history.database, runs)
+                found += _slowdowns_in(history, timeline, samples(cell.suite))
+    found.sort(key=lambda one: (one.id, one.variant))
+    found.sort(key=lambda one: one.seconds_before - one.seconds_after)
     return Slowdowns(
         [one for one in found if ids.is_file(one.id)],
         [one for one in found if not ids.is_file(one.id)],
     )
 
 
-def _slowdowns_in(
-    history: History, timeline: Timeline, samples: Sequence[list[int]]
-) -> Iterator[Slowdown]:
-    runs, suite, width = timeline.runs, timeline.cell.suite, timeline.times.width
-    collected = 0
-    for index in range(len(runs) - RUNS_AFTER, len(runs)):
-        collected |= vectors.marked(timeline.outcomes.row(index).translate(_IS_FILE), 1)
-    is_file = vectors.as_vector(collected).ljust(width, b"\0")[:width]
-    thresholds = FOR_A_TEST, FOR_A_FILE
-    noises = [_noise(timeline, sample) for sample in samples]
-    margins = [one.margin(noise) for one, noise in zip(thresholds, noises, strict=True)]
-    mask = steps.candidates(
-        [timeline.times.row(index) for index in range(len(runs))],
-        is_file.translate(vectors.table(lambda file: min(margins[bool(file)], 127))),
-        FOR_A_TEST.seconds,
-    )
-    for slot in vectors.positions(mask):
-        indexes, times = _passing_times(timeline, slot)
-        split = steps.step_in(times, noises[is_file[slot]], thresholds[is_file[slot]])
-        if split is None:
+def _slowdowns_in(history: History, timeline: Timeline, samples: _Samples) -> Iterator[Slowdown]:
+    runs, is_file = timeline.runs, _files_in(history, timeline)
+    detectors = [
+        Detector(threshold, steps.noise_of(map(timeline.times.column, slots)))
+        for threshold, slots in zip((FOR_A_TEST, FOR_A_FILE), samples, strict=True)
+    ]
+    margins = is_file.translate(bytes(one.margin for one in detectors).ljust(256))
+    rows = [timeline.times.row(index) for index in range(len(runs))]
+    for slot in vectors.positions(steps.candidates(rows, margins, FOR_A_TEST.seconds)):
+        detector = detectors[is_file[slot]]
+        if not detector.may_step(timeline.times.column(slot)):
             continue
-        key, first = history.key(suite, slot), indexes[split]
+        indexes, times = _passing_times(timeline, slot)
+        if (split := detector.step_in(times)) is None:
+            continue
+        key, first = history.key(timeline.cell.suite, slot), indexes[split]
         before, after = _medians(times, split)
         if is_file[slot]:
             before, after = _totals_of_common_tests(history, timeline, key, first)
-        if thresholds[is_file[slot]].met_by(before, after):
-            builds = runs[indexes[split - 1]].version, runs[first].version
-            where = timeline.cell, runs[first].hardware
+        if detector.threshold.met_by(before, after):
             yield Slowdown(
-                *key, *where, before, after, *builds, runs[first].started, split, len(times) - split
+                *key,
+                timeline.cell,
+                hardware=runs[first].hardware,
+                seconds_before=before,
+                seconds_after=after,
+                last_fast_build=runs[indexes[split - 1]].version,
+                build=runs[first].version,
+                since=runs[first].started,
+                runs_before=split,
+                runs_after=len(times) - split,
             )
 
 
-def _samples(history: History, suite: str) -> tuple[list[int], list[int]]:
-    """Slots of tests, and of files, picked by name, since slots depend on the order of adding."""
-    named = history.slots_by_name(suite)
-    tests = [
-        slot
-        for test, slot in named[:: len(named) // (20 * NOISE_SAMPLE) + 1]
-        if not ids.is_file(test)
-    ]
-    files = [slot for test, slot in named if ids.is_file(test)]
-    for slots in (tests, files):
-        random.Random(0).shuffle(slots)
-    return tests, files
+def _files_in(history: History, timeline: Timeline) -> bytes:
+    """A vector with 1 for each file that one of the last runs collected, and 0 for the rest."""
+    collected, width = 0, timeline.times.width
+    for run in timeline.runs[-RUNS_AFTER:]:
+        outcomes = store.get(history.database, run.digest, "outcomes")
+        collected |= vectors.marked(outcomes.translate(_IS_FILE), 1)
+    return vectors.as_vector(collected).ljust(width, b"\0")[:width]
 
 
-def _noise(timeline: Timeline, slots: list[int]) -> float:
-    column, floor = timeline.times.column, vectors.step_of(0.1)
-    series = (times for slot in slots if max(times := column(slot)) >= floor)
-    return steps.noise_of(itertools.islice(series, NOISE_SAMPLE))
+def _samples(history: History, suite: str) -> _Samples:
+    """Shuffled from the order of their names, since slots depend on the order of adding."""
+    tests: list[int] = []
+    files: list[int] = []
+    for test, slot in history.slots_by_name(suite):
+        (files if ids.is_file(test) else tests).append(slot)
+    chance = random.Random(0)
+    return chance.sample(tests, min(len(tests), SAMPLE)), chance.sample(files, len(files))
 
 
 def _passing_times(timeline: Timeline, slot: int) -> tuple[list[int], bytes]:

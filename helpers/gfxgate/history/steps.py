@@ -5,6 +5,7 @@ Times are on the logarithmic scale of vectors.py, so a difference is a ratio.
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median_low
@@ -13,7 +14,10 @@ from gfxgate.history.vectors import SECONDS, STEP, as_vector, step_of, table
 
 RUNS_BEFORE, RUNS_AFTER = 2, 3
 SIGNIFICANCE = 5.5
-"""In standard errors. Chance gives this about once in 50 million series."""
+"""In standard errors. Normal noise reaches it about once in 50 million tries."""
+ENOUGH_CHANGES = 1000
+_TOO_SHORT = bytes(range(step_of(0.1)))
+"""Such times vary far more than those that can be reported."""
 
 
 @dataclass(frozen=True)
@@ -26,48 +30,57 @@ class Threshold:
     def met_by(self, before: float, after: float) -> bool:
         return after >= max(before * self.factor, before + self.seconds)
 
-    def margin(self, noise: float) -> int:
-        """For `candidates`, in double steps."""
-        return int(max(math.log(self.factor, STEP), 3.5 * noise) / 2)
-
 
 def noise_of(many_series: Iterable[bytes]) -> float:
     """The usual standard deviation of one time. A median, so that real steps do not add to it."""
-    floor = step_of(0.1)
-    changes = sorted(
-        abs(a - b)
-        for series in many_series
-        for a, b in itertools.pairwise(series)
-        if min(a, b) >= floor
-    )
-    # Half a step makes up for rounding. For a normal distribution, the median change is 0.95 sigma.
-    return (changes[len(changes) // 2] + 0.5) / 0.95 if changes else 0.5
+    changes: list[int] = []
+    for series in many_series:
+        times = series.translate(None, _TOO_SHORT)
+        changes += map(abs, map(operator.sub, times, times[1:]))
+        if len(changes) >= ENOUGH_CHANGES:
+            break
+    # Half a step makes up for rounding. With normal noise, the median change is 0.95 sigma.
+    return (median_low(changes or [0]) + 0.5) / 0.95
 
 
-def step_in(series: bytes, noise: float, threshold: Threshold) -> int | None:
-    """The index of the first slow time, if all the times from there on are slow."""
-    size, sums = len(series), [0, *itertools.accumulate(series)]
+@dataclass(frozen=True)
+class Detector:
+    threshold: Threshold
+    noise: float
 
-    def score(split: int) -> float:
-        rise = (sums[-1] - sums[split]) / (size - split) - sums[split] / split
-        return rise / math.sqrt(1 / split + 1 / (size - split))
+    @property
+    def margin(self) -> int:
+        """For `candidates`, in double steps. It is well below what `step_in` asks for."""
+        return min(int(max(math.log(self.threshold.factor, STEP), 3.5 * self.noise) / 2), 127)
 
-    split = max(range(RUNS_BEFORE, size - RUNS_AFTER + 1), key=score, default=0)
-    if not split or score(split) < SIGNIFICANCE * noise:
-        return None
-    before, after = series[:split], series[split:]
-    low, high = median_low(before), median_low(after)
-    # A stray time counts as half the step, so that one hiccup does not hide a real one.
-    deviations = [abs(time - low) for time in before] + [abs(time - high) for time in after]
-    own_noise = 1.25 * sum(min(one, (high - low) / 2) for one in deviations) / size
-    middle = (low + high) / 2
-    holds = (
-        threshold.met_by(SECONDS[low], SECONDS[high])
-        and score(split) >= SIGNIFICANCE * own_noise
-        and min(after) > middle
-        and before[-1] <= middle
-    )
-    return split if holds else None
+    def may_step(self, series: bytes) -> bool:
+        """A quick way to rule out most series."""
+        times = series.replace(b"\0", b"")
+        return self.threshold.met_by(SECONDS[min(times)], SECONDS[max(times)])
+
+    def step_in(self, series: bytes) -> int | None:
+        """The index of the first slow time, if all the times from there on are slow."""
+        size, sums = len(series), [0, *itertools.accumulate(series)]
+
+        def score(split: int) -> float:
+            """The rise of the mean, in standard errors if the noise were one step."""
+            rise = (sums[-1] - sums[split]) / (size - split) - sums[split] / split
+            return rise / math.sqrt(1 / split + 1 / (size - split))
+
+        split = max(range(RUNS_BEFORE, size - RUNS_AFTER + 1), key=score, default=0)
+        if not split:
+            return None
+        before, after = series[:split], series[split:]
+        low, high = median_low(before), median_low(after)
+        # A stray time counts as half the step, so that one slow night does not hide a real step.
+        deviations = [abs(time - low) for time in before] + [abs(time - high) for time in after]
+        own_noise = 1.25 * sum(min(one, (high - low) / 2) for one in deviations) / size
+        holds = (
+            self.threshold.met_by(SECONDS[low], SECONDS[high])
+            and score(split) >= SIGNIFICANCE * max(self.noise, own_noise)
+            and before[-1] <= (low + high) / 2 < min(after)
+        )
+        return split if holds else None
 
 
 def candidates(rows: Sequence[bytes], margins: bytes, least_seconds: float) -> bytes:

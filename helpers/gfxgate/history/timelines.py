@@ -1,6 +1,8 @@
 """One test in each cell: its outcomes over time, and what changed when it broke."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -58,7 +60,8 @@ def tests_named(history: History, name: str) -> list[str]:
     matches = [one for one in history.ids_containing(test) if ids.is_under(one, test)]
     matches += [one for one in history.ids_containing(name) if _is_called(one, name)]
     if not matches:
-        advice = nearest(test, history.ids_containing(ids.file_of(test))[:2000])
+        in_file = history.ids_containing(ids.file_of(test))
+        advice = nearest(test, in_file[max(0, bisect_left(in_file, test) - 100) :][:200])
         raise BadInput(f"the history has no test {name!r}.{advice or ' Check the id.'}")
     if len(matches) > MOST_MATCHES:
         raise BadInput(
@@ -75,42 +78,40 @@ def _is_called(test: str, name: str) -> bool:
 def timelines_of(
     history: History, tests: Sequence[str], filters: Filters = EVERYTHING
 ) -> list[TestInCell]:
-    builds: dict[str, set[str]] = {}
-    found = [_in_cell(history, series, builds) for series in series_of(history, tests, filters)]
+    builds_of = functools.cache(history.builds)
+    found = [_in_cell(history, series, builds_of) for series in series_of(history, tests, filters)]
     return sorted(found, key=lambda one: (one.id, one.variant))
 
 
-def _in_cell(history: History, series: Series, builds: dict[str, set[str]]) -> TestInCell:
+def _in_cell(history: History, series: Series, builds_of: Callable[[str], set[str]]) -> TestInCell:
     seen = series.observations()
     ran = [one for one in seen if one.passed or one.failed or one.code == Code.FLAKY]
     passed, failed, fixed = _latest_break(ran)
-    status = (
-        Status.FAILING if failed and not fixed else Status.PASSING if ran else Status.NOT_EXECUTED
-    )
-    if next(one for one in reversed(seen) if one.code or one.gone).gone:
-        status = Status.GONE
     changes, bisect = [], ""
     if passed and failed:
         before, after = history.record(passed.run), history.record(failed.run)
         changes = list(_changes(before, after, passed.runner, failed.runner))
-        channel = series.cell.channel
-        if channel not in builds:
-            builds[channel] = history.builds(channel)
-        if _builds_lie_between(before.version, after.version, builds[channel]):
+        if _builds_lie_between(before.version, after.version, builds_of(series.cell.channel)):
             bisect = _bisect_command(before.version, after, series)
-    entries = [_entry(one) if one else None for one in (passed, failed, fixed)]
-    outcomes = list(map(_entry, seen))
     return TestInCell(
         *series.key,
         series.cell,
-        status,
-        outcomes,
-        entries[0],
-        entries[1],
-        entries[2],
-        changes,
-        bisect,
+        _status(seen, ran),
+        outcomes=list(map(_entry, seen)),
+        last_passed=_entry(passed) if passed else None,
+        first_failed=_entry(failed) if failed else None,
+        fixed=_entry(fixed) if fixed else None,
+        changes=changes,
+        bisect=bisect,
     )
+
+
+def _status(seen: Sequence[Observation], ran: Sequence[Observation]) -> Status:
+    if next(one for one in reversed(seen) if one.code or one.gone).gone:
+        return Status.GONE
+    if not ran:
+        return Status.NOT_EXECUTED
+    return Status.FAILING if ran[-1].failed else Status.PASSING
 
 
 def _latest_break(
