@@ -105,7 +105,7 @@ class Supervisor:
     def _has_work(self) -> bool:
         if self._scheduler.working or self._triage.checks or self._backlog.open_jobs():
             return True
-        self._triage.check_after_skips()
+        self._triage.check_at_the_end()
         return bool(self._triage.checks)
 
     def _schedule(self) -> Stop | None:

@@ -26,8 +26,8 @@ _GPU_FAILED = "its GPU stopped working"
 
 @dataclass(frozen=True)
 class _Check:
-    results: dict[Gpu, list[Attempted]]
-    """For each GPU under check, the results that wait for the answer."""
+    marks: dict[Gpu, int]
+    """For each GPU under check, how far its results reached when the check began."""
     worker: Worker | None
     """The worker whose exit led to it. Its slot stays taken meanwhile."""
     found: Attempted | None
@@ -97,15 +97,16 @@ class Triage:
             worker.slot.exclusivity = Exclusivity.GPU
         self._check(f"check of {worker.name}", worker.gpus, worker, found)
 
-    def check_after_skips(self) -> None:
-        """Once all work is done: tests skip themselves when their GPU has gone."""
-        for gpu in filter(self._unverified.has_skips, self._pool.gpus):
-            self._check(f"last check of {gpu}", (gpu,), None, None)
+    def check_at_the_end(self) -> None:
+        """A faulty GPU can also be the reason for a skip, or for a failure that is expected."""
+        for gpu in self._pool.gpus:
+            if not self._unverified.all_passed(gpu):
+                self._check(f"last check of {gpu}", (gpu,), None, None)
 
     def on_checked(self, name: str, faults: dict[Gpu, GpuFault]) -> None:
         check = self.checks.pop(name)
         worker, found = check.worker, check.found
-        faulty = [gpu for gpu in check.results if gpu in faults or gpu not in self._pool.gpus]
+        faulty = [gpu for gpu in check.marks if gpu in faults or gpu not in self._pool.gpus]
         suspect = found if worker and not worker.unusable else None
         if worker and found and not faulty:
             self._conclude(worker, found, verified=True)
@@ -113,12 +114,15 @@ class Triage:
             self._record(blame.as_suspect(suspect, _GPU_FAILED))
             if ids.is_file(suspect.id) and not worker.tests_run:
                 self._backlog.abandon(worker.job.task)
-        for gpu in faulty:
+        for gpu, mark in check.marks.items():
+            if gpu not in faulty:
+                self._unverified.verify(gpu, mark)
+                continue
             fault = faults.get(gpu)
             sudden = bool(
                 fault and not fault.wrong_results and suspect and not ids.is_file(suspect.id)
             )
-            results = check.results[gpu] + self._unverified.take(gpu)
+            results = self._unverified.take(gpu)
             for number, result in enumerate(in_doubt(results, sudden=sudden)):
                 self._withdraw(result, gpu, first=not (number or suspect))
             if fault and gpu in self._pool.gpus:
@@ -129,8 +133,9 @@ class Triage:
     def _check(
         self, name: str, gpus: tuple[Gpu, ...], worker: Worker | None, found: Attempted | None
     ) -> None:
-        thorough = any(map(self._unverified.has_failures, gpus))
-        self.checks[name] = _Check({gpu: self._unverified.take(gpu) for gpu in gpus}, worker, found)
+        raised = found is not None and found.attempt.outcome is Outcome.FAILED
+        thorough = raised or any(map(self._unverified.has_failures, gpus))
+        self.checks[name] = _Check({gpu: self._unverified.mark(gpu) for gpu in gpus}, worker, found)
         self._system.check_gpus(name, gpus, thorough=thorough)
 
     def _conclude(self, worker: Worker, found: Attempted | None, *, verified: bool) -> None:

@@ -1,7 +1,7 @@
 """The results on each GPU since it last passed a check, and which of them a fault puts in doubt."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from gfxgate.records import Gpu
@@ -16,6 +16,7 @@ class Unverified:
     def __init__(self) -> None:
         self._results: defaultdict[Gpu, list[Attempted]] = defaultdict(list)
         """In the order in which they came. Of several passes in a row, only the first is kept."""
+        self._dropped: Counter[Gpu] = Counter()
 
     def add(self, gpus: Iterable[Gpu], result: Attempted) -> None:
         for gpu in gpus:
@@ -23,14 +24,22 @@ class Unverified:
             if not (results and _passed(result) and _passed(results[-1])):
                 results.append(result)
 
-    def has_skips(self, gpu: Gpu) -> bool:
-        return any(result.attempt.outcome is Outcome.SKIPPED for result in self._results[gpu])
+    def all_passed(self, gpu: Gpu) -> bool:
+        return all(map(_passed, self._results[gpu]))
 
     def has_failures(self, gpu: Gpu) -> bool:
         return any(map(_failed, self._results[gpu]))
 
+    def mark(self, gpu: Gpu) -> int:
+        """How many results a check that starts now can vouch for."""
+        return self._dropped[gpu] + len(self._results[gpu])
+
+    def verify(self, gpu: Gpu, mark: int) -> None:
+        if mark > self._dropped[gpu]:
+            del self._results[gpu][: mark - self._dropped[gpu]]
+            self._dropped[gpu] = mark
+
     def take(self, gpu: Gpu) -> list[Attempted]:
-        """Those that a check which starts now is about."""
         return self._results.pop(gpu, [])
 
 
