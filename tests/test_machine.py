@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import socket
+import venv
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,7 @@ from gfxgate.errors import MachineFault
 from gfxgate.provision import adapters, checks, cpus, detection, libraries, system
 from lab import WINDOWS, linux_only, passing
 from standins.indexes import GFX110X
+from standins.wheels import TORCH
 
 MIB = 1 << 20
 TELLS_ENVIRON = "import json\ndef test_env(): tell('environ', json.dumps(dict(os.environ)))"
@@ -128,6 +130,13 @@ def test_a_full_disk_blocks_the_run(lab):
     ran = lab.run(env=with_little_space(lab, "out1", 10 * MIB)).exits(3, "only 10 MiB of free")
     assert ran.record["hosts"][0]["name"] == socket.gethostname()
     lab.gfxgate("doctor", env=with_little_space(lab, "", 10 * MIB)).exits(3, "only 10 MiB of free")
+
+
+def test_doctor_is_not_ready_without_pytest(lab):
+    venv.create(lab.path / "bare", symlinks=not WINDOWS)
+    shutil.copytree(TORCH, lab.path / "site/torch")
+    ran = lab.gfxgate("doctor", "--venv", "bare", env={"PYTHONPATH": "site"})
+    assert "Ready" not in ran.exits(3, "lacks", "pytest", "pip install").out
 
 
 def test_a_venv_too_deep_for_windows_is_refused(lab, monkeypatch):

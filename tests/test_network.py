@@ -143,6 +143,8 @@ def test_ctrl_c_ends_a_download_and_leaves_nothing_half_made(lab, server, commit
     source = ("--source-url", f"{server.url}/git/pytorch")
     process = lab.start("run", *GFX, *existing, *source, "--out", "out")
     wait_until(lambda: not server.faults)
+    if step == "/git/":
+        lab.gfxgate("prune").exits(0, "which a run is using")
     process.send_signal(signal.SIGINT)
     assert lab.finish(process, "out").exits(130).record["stop"]["kind"] == "interrupted"
     wait_until(server.abandoned.is_set)

@@ -12,6 +12,7 @@ from gfxgate.pipeline import host as host_step
 from gfxgate.pipeline.device import Machine
 from gfxgate.provision import checks, cpus, detection, device, host, libraries, system, visibility
 from gfxgate.provision.environment import ExistingEnv
+from gfxgate.provision.missing import PackageCheck
 from gfxgate.request import Request
 from gfxgate.text import first_line
 
@@ -21,7 +22,10 @@ def examine(catalog: Catalog, family: Family | None, venv: Path | None, timeout:
     listed = host.listing()
     _show_system(catalog, listed)
     host_step.check_disks(Options())
+    is_users_venv = venv is not None
     if not venv:
+        if not family and (problem := host.problem()):
+            raise MachineFault(problem)
         family = family or detection.family(catalog, timeout, listed)
         host.require(family)
         venv = detection.newest_venv(family)
@@ -37,6 +41,9 @@ def examine(catalog: Catalog, family: Family | None, venv: Path | None, timeout:
     request, environment = Request.of(options, catalog), ExistingEnv(venv)
     machine = device_step.describe(request, environment, family)
     _show_torch(catalog, machine, venv)
+    if is_users_venv:  # In one of ours, a run installs what is missing.
+        packages = PackageCheck(environment.python, machine.prober.environ)
+        packages.for_any_suite(catalog.packages.always)
     machine = device_step.with_working_gpus(machine, request, environment)
     if len(machine.gpus) > 1:
         host_step.check_distributed(machine)

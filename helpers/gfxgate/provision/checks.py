@@ -24,7 +24,7 @@ def size(count: int) -> str:
 def free_disk(folders: Iterable[Path]) -> None:
     """Check the fullest of the disks that these folders are, or will be, on."""
     free, folder = min((_free_space(folder), folder) for folder in folders)
-    found = f"the disk of {folder} has only {size(free)} of free space"
+    found = f"the disk of {folder.absolute()} has only {size(free)} of free space"
     if free < LEAST_DISK:
         raise MachineFault(
             f"{found}. Free some; `gfxgate prune` removes the venvs and checkouts that gfxgate "

@@ -7,7 +7,7 @@ files that walk them do not.
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from gfxgate import console, files, versions
 from gfxgate.catalog import Channel
-from gfxgate.errors import BadInput, NoSource, Unreachable
+from gfxgate.errors import BadInput, MachineFault, NoSource, Unreachable
 from gfxgate.options import Options
 from gfxgate.provision import git
 from gfxgate.provision.git import Remote
@@ -25,6 +25,7 @@ from gfxgate.records import Source, Wheel, digest
 from gfxgate.text import first_line, redact
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
+_SCRATCH = ".tmp"
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,9 @@ def again(source: Source, wheel: Wheel, channel: Channel, options: Options) -> S
 @contextmanager
 def in_use(source: Source) -> Iterator[None]:
     """Keep `prune` from removing a fetched checkout."""
-    with ExitStack() as held:
-        if source.fetched:
-            lock = held.enter_context(closing(_lock_of(Path(source.path))))
-            held.enter_context(lock.read_lock())
+    with _reading(Path(source.path)) if source.fetched else nullcontext():
+        if not Path(source.path).is_dir():
+            raise MachineFault(f"{source.path} was removed a moment ago. Run the command again.")
         yield
 
 
@@ -83,8 +83,30 @@ def remove_if_idle(folder: Path) -> bool:
     return True
 
 
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    with closing(_lock_of(folder)) as lock, lock.read_lock():
+        yield
+
+
 def _lock_of(folder: Path) -> filelock.ReadWriteLock:
+    """The folders of all fetches in progress share one lock, so that none leaves a file behind."""
+    if folder.name.startswith(_SCRATCH):
+        return filelock.ReadWriteLock(files.home() / "fetch.lock", is_singleton=False)
     return filelock.ReadWriteLock(f"{folder}.use.lock", is_singleton=False)
+
+
+@contextmanager
+def _scratch_remote(url: str) -> Iterator[Remote]:
+    """A remote whose scratch folder is beside the checkouts, safe from `prune` until it goes."""
+    cache = files.home() / "sources"
+    cache.mkdir(parents=True, exist_ok=True)
+    with _reading(cache / _SCRATCH):
+        scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=cache))
+        try:
+            yield Remote(str(Path(url).absolute()) if Path(url).is_dir() else url, scratch)
+        finally:
+            files.remove_tree(scratch)
 
 
 def repositories(channel: Channel, options: Options) -> tuple[str, ...]:
@@ -145,31 +167,24 @@ def _search(
 ) -> tuple[Source, bool]:
     """Try each lookup in every repository before the next lookup."""
     console.step("source", f"looking in {', '.join(urls)}")
-    cache = files.home() / "sources"
-    cache.mkdir(parents=True, exist_ok=True)
     mismatch = ""
     for lookup in lookups:
         failure = None
         for url in urls:
-            scratch = Path(tempfile.mkdtemp(prefix=".", dir=cache))
             try:
-                remote = Remote(str(Path(url).absolute()) if Path(url).is_dir() else url, scratch)
-                if not (commit := lookup.find(remote)):
-                    continue
-                if lookup.fallback and not options.allow_version_mismatch:
-                    version = _series_in(remote.read(commit, "version.txt"))
-                    if version and version != versions.series(wheel.version):
-                        mismatch = (
-                            f" {lookup.how} is torch {version}; --allow-version-mismatch takes it."
-                        )
+                with _scratch_remote(url) as remote:
+                    if not (commit := lookup.find(remote)):
                         continue
-                return Source(
-                    str(_store(remote, commit)), redact(url), commit, how=lookup.how
-                ), lookup.stable
+                    strict = lookup.fallback and not options.allow_version_mismatch
+                    series = _series_in(remote.read(commit, "version.txt")) if strict else ""
+                    if series in ("", versions.series(wheel.version)):
+                        folder = _store(remote, commit)
+                        return Source(
+                            str(folder), redact(url), commit, how=lookup.how
+                        ), lookup.stable
+                mismatch = f" {lookup.how} is torch {series}; --allow-version-mismatch takes it."
             except Unreachable as error:
                 failure = failure or error
-            finally:
-                files.remove_tree(scratch)
         if failure:  # A repository that did not answer may have it, so try no fallback.
             raise failure
     raise NoSource(
