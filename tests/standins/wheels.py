@@ -45,6 +45,22 @@ def torch_wheel(folder, version, commit="Unknown", extra_code="", **settings):
     return wheel(folder, "torch", version, content=content, **settings)
 
 
+def torchvision_wheel(folder, version, targets):
+    """A multi-arch build whose native library is missing, with its device wheels."""
+    code = """\
+class ops:
+    def nms(*arguments):
+        raise RuntimeError("operator torchvision::nms does not exist")
+"""
+    requires = [f"amd-torchvision-device-{t}=={version}; extra == 'device-{t}'" for t in targets]
+    for target in targets:
+        wheel(folder, f"amd-torchvision-device-{target}", version)
+    extras = [f"device-{target}" for target in targets]
+    return wheel(
+        folder, "torchvision", version, ["torch", *requires], extras, {"torchvision.py": code}
+    )
+
+
 def rocm_sdist(folder, version):
     """Like the real one, its dependencies depend on the environment that builds it."""
     members = {

@@ -4,7 +4,8 @@
     test_nn.py TestNN.test_x         two words, as PyTorch's hint for a rerun has them
     TestNN.test_x, TestNN::test_x    with no file
 
-`in_tree` looks them up in the source, and `in_results` among the ids of a run.
+`in_tree` looks them up in the source, and `in_results` among the ids of a run. The second also
+takes a function's name alone.
 """
 
 import re
@@ -64,8 +65,9 @@ def in_results(words: Iterable[str], recorded: Iterable[str]) -> list[str]:
     for name in joined(words):
         file, test = ids.file_of(name), ids.name_of(name)
         if file:
-            matches = (one for one in _spellings(file) if one in files)
-            found.append(ids.join(next(matches, ids.normalize(file)), test))
+            match = next((one for one in _spellings(file) if one in files), None)
+            namesakes = [] if match else _with_function_name(name, recorded)
+            found += namesakes or [ids.join(match or ids.normalize(file), test)]
         else:
             holders = {
                 ids.file_of(one)
@@ -99,6 +101,8 @@ def existing_file(name: str, tree: TestTree) -> str:
         )
     file = ids.normalize(name)
     advice = nearest(file, tree.files()) or " Names are relative to that folder."
+    if name.isidentifier():
+        advice += f" If it is a test, put its class before it, or use -k {name}."
     raise BadInput(f"there is no {file} in {tree.tests}.{advice}")
 
 
@@ -111,6 +115,11 @@ def collectable(tree: TestTree, folder: str = "") -> list[str]:
         and (path.name.startswith("test_") or path.name.endswith("_test.py"))
         and not any(map(_NO_TESTS_IN.fullmatch, path.parent.parts))
     ]
+
+
+def _with_function_name(name: str, recorded: Iterable[str]) -> list[str]:
+    """The tests of that name in any file and class, as skip lists name them."""
+    return [test for test in recorded if ids.split_class(ids.name_of(test))[1] == name]
 
 
 def _spellings(name: str) -> Iterator[str]:
@@ -158,7 +167,7 @@ def _files_defining(test: str, tree: TestTree) -> list[str]:
         defined = re.findall(r"\bdef (test\w*)", source)
         return any(re.match(rf"{name}(\b|_)", function) for name in defined)
 
-    statement = re.compile(rf"(?m)^\s*class ({owner}|{generic})\b")
+    statement = re.compile(rf"(?m)^\s*class ({re.escape(owner)}|{re.escape(generic)})\b")
     files = [file for file, source in sources.items() if statement.search(source)]
     files = [file for file in files if has_function(sources[file])] or files
     if not tree.is_checkout:
