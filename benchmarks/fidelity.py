@@ -49,10 +49,16 @@ def fidelity(arguments: Namespace, scratch: Path) -> Iterator[str]:
     differing = 0
     for task in run.plan.tasks:
         for ours, theirs in upstream.rerun(task, doubted[task.key]):
-            if (ours.outcome in _RED) != (theirs in _RED) or theirs is Outcome.PASSED:
+            if _differs(ours, theirs):
                 differing += 1
                 yield f"{ours.label}: {ours.outcome} here, {theirs} upstream: {_headline(ours)}"
     yield f"{sum(map(len, doubted.values()))} failures and skipped files rerun, {differing} differ"
+
+
+def _differs(ours: Result, theirs: Outcome) -> bool:
+    # With a wheel, upstream fails what needs a source build. gfxgate skips that, and says so.
+    red = ours.outcome in _RED or "only a source build" in ours.message
+    return theirs is Outcome.PASSED or red != (theirs in _RED)
 
 
 class Upstream:

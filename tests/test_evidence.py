@@ -101,4 +101,4 @@ def test_a_failure_for_want_of_a_package_that_could_not_be_installed_says_so(lab
     ran = lab.gfxgate("run", *flags, "--retries", "0", "test_b.py", "test_c.py").exits(1)
     assert ran.outcomes == {"test_wants": "not-run", "test_typo": "failed", "test_c.py": "not-run"}
     for name in ("test_wants", "test_c.py"):
-        assert "the package pyyaml, which could not be installed" in ran.results[name]["message"]
+        assert "the package pyyaml, which is not installed" in ran.results[name]["message"]

@@ -11,6 +11,8 @@ from typing import Any
 
 import pytest
 
+from gfxgate_imports import import_name
+
 Fields = dict[str, Any]
 """An outcome, with its message and detail if it has them."""
 Report = pytest.TestReport | pytest.CollectReport
@@ -28,22 +30,12 @@ _TEST_LIBRARY = re.compile(
     r"|aoti_custom_ops|aoti_custom_class)\.(?:so|dll)\b"
 )
 _MISSING_MODULE = re.compile(r"No module named \\?'(\w+)")
-_IMPORT_NAMES = {
-    "opencv_python": "cv2",
-    "pillow": "pil",
-    "protobuf": "google",
-    "pyyaml": "yaml",
-    "scikit_image": "skimage",
-    "scikit_learn": "sklearn",
-    "tb_nightly": "tensorboard",
-    "unittest_xml_reporting": "xmlrunner",
-}
 
 
 def of_test(reports: Sequence[pytest.TestReport], unavailable: Sequence[str]) -> Fields:
-    """`unavailable` names the packages that could not be installed."""
+    """`unavailable` names the packages that the tests need and the venv lacks."""
     found = [
-        of_report(report, unavailable) for report in reports if report.failed or report.skipped
+        _of_report(report, unavailable) for report in reports if report.failed or report.skipped
     ]
     if failures := [one for one in found if one["outcome"] == "failed"]:
         others = list(dict.fromkeys(one["message"] for one in failures))[1:]
@@ -51,30 +43,16 @@ def of_test(reports: Sequence[pytest.TestReport], unavailable: Sequence[str]) ->
             others[-surplus:] = [f"and {surplus} more failures"]
         return failures[0] | {"other_messages": others}
     if found:
-        return next((one for one in found if one["outcome"] == "not-run"), found[0])
+        return min(found, key=_rank)
     if any(report.when == "call" and report.passed for report in reports):
         return {"outcome": "passed"}
     return not_run("pytest did not call the test; check --pytest-arg and pytest.ini")
 
 
-def of_report(report: Report, unavailable: Sequence[str]) -> Fields:
-    """For a report that failed or skipped."""
-    if report.skipped and hasattr(report, "wasxfail"):
-        return {"outcome": "xfailed", "message": _cut(report.wasxfail, 500)}
-    if report.skipped:
-        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
-        outcome = "not-run" if _POISON_PILL in reason else "skipped"
-        return {"outcome": outcome, "message": _cut(reason.removeprefix("Skipped: "), 500)}
-    crash = getattr(report.longrepr, "reprcrash", None)
-    detail = _RUNNER_FRAME.sub("", str(report.longrepr))
-    message = crash.message if crash else detail.strip().rpartition("\n")[2].removeprefix("E   ")
-    if library := _missing_test_library(message):
-        reason = f"it needs {library}, which only a source build of PyTorch has"
-        return {"outcome": "skipped", "message": reason}
-    if package := _missing_package(message, unavailable):
-        reason = f"it needs the package {package}, which could not be installed"
-        return not_run(reason) | {"detail": _cut(detail, 8000)}
-    return {"outcome": "failed", "message": _cut(message, 2000), "detail": _cut(detail, 8000)}
+def of_file(reports: Sequence[pytest.CollectReport], unavailable: Sequence[str]) -> Fields:
+    """The worst of the reports that kept a file from being collected. Empty if there are none."""
+    found = (_of_report(report, unavailable) for report in reports)
+    return min(found, key=_rank, default={})
 
 
 def of_teardown(name: str, raised: pytest.ExceptionInfo[BaseException]) -> Fields:
@@ -94,6 +72,31 @@ def not_run(message: str) -> Fields:
     return {"outcome": "not-run", "message": message}
 
 
+def _of_report(report: Report, unavailable: Sequence[str]) -> Fields:
+    """For a report that failed or skipped."""
+    if report.skipped and hasattr(report, "wasxfail"):
+        return {"outcome": "xfailed", "message": _cut(report.wasxfail, 500)}
+    if report.skipped:
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        outcome = "not-run" if _POISON_PILL in reason else "skipped"
+        return {"outcome": outcome, "message": _cut(reason.removeprefix("Skipped: "), 500)}
+    crash = getattr(report.longrepr, "reprcrash", None)
+    detail = _RUNNER_FRAME.sub("", str(report.longrepr))
+    message = crash.message if crash else detail.strip().rpartition("\n")[2].removeprefix("E   ")
+    if library := _missing_test_library(message):
+        reason = f"it needs {library}, which only a source build of PyTorch has"
+        return {"outcome": "skipped", "message": reason}
+    if package := _missing_package(message, unavailable):
+        reason = f"it needs the package {package}, which is not installed"
+        return not_run(reason) | {"detail": _cut(detail, 8000)}
+    return {"outcome": "failed", "message": _cut(message, 2000), "detail": _cut(detail, 8000)}
+
+
+def _rank(result: Fields) -> int:
+    """The worst sorts first."""
+    return {"failed": 0, "not-run": 1}.get(result["outcome"], 2)
+
+
 def _missing_test_library(message: str) -> str:
     """A library that the wheel has and cannot load is the wheel's fault, and is not returned."""
     named = _TEST_LIBRARY.search(message)
@@ -105,13 +108,8 @@ def _missing_test_library(message: str) -> str:
 
 
 def _missing_package(message: str, unavailable: Sequence[str]) -> str:
-    modules = {name.lower() for name in _MISSING_MODULE.findall(message)}
-    for package in unavailable:
-        name = re.sub(r"[-.]", "_", re.split(r"[^\w.-]", package)[0]).lower()
-        shortened = name.removeprefix("python_").removesuffix("_solver").removesuffix("_python")
-        if modules & {name, shortened, _IMPORT_NAMES.get(name)}:
-            return package
-    return ""
+    modules = _MISSING_MODULE.findall(message)
+    return next((package for package in unavailable if import_name(package) in modules), "")
 
 
 def _cut(text: str, limit: int) -> str:

@@ -34,7 +34,7 @@ class Plugin:
         self._in_flight.set(order["file"])
         self._gpu = GpuCheck(order["gpu"])
         self._items: dict[str, pytest.Item] = {}
-        self._unusable: gfxgate_outcome.Fields = {}
+        self._collect_reports: list[pytest.CollectReport] = []
         self._reports: list[pytest.TestReport] = []
         self.reached_tests = False
 
@@ -46,8 +46,8 @@ class Plugin:
             _limit(handler)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not self._unusable and (report.failed or (report.skipped and is_file(report.nodeid))):
-            self._unusable = gfxgate_outcome.of_report(report, self._order["unavailable"])
+        if report.failed or (report.skipped and is_file(report.nodeid)):
+            self._collect_reports.append(report)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Iterator[None]:
@@ -58,12 +58,13 @@ class Plugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self.reached_tests = True
         self._in_flight.set("")
+        unusable = gfxgate_outcome.of_file(self._collect_reports, self._order["unavailable"])
         # Asking for the GPU starts its driver, which the tests of an isolated file must do first.
-        if (self._unusable or not self._order["isolated"]) and self._gpu.vanished():
+        if (unusable or not self._order["isolated"]) and self._gpu.vanished():
             # Its device tests would not fail: they would never be generated.
-            self._unusable = {"outcome": "failed", "message": "the worker sees no GPU"}
-        if self._unusable:
-            self._channel.send("unusable", **self._unusable)
+            unusable = {"outcome": "failed", "message": "the worker sees no GPU"}
+        if unusable:
+            self._channel.send("unusable", **unusable)
             if self._order["speedups"]:
                 gc.freeze()  # Or the exit spends seconds on collecting what was imported.
         else:

@@ -25,9 +25,10 @@ import pytest
 
 import gfxgate_random
 
-# How PyTorch's files say that another file imports their tests and runs them.
+# How PyTorch's files say that they are no script. Another file imports their tests, if any does.
 _PART_OF_ANOTHER = re.compile(
-    "not meant to be run directly|be run through |^raise_on_run_directly$"
+    "not meant to be run directly|be run through |test is not currently used"
+    "|^raise_on_run_directly$"
 )
 _RUNNERS = {"run_tests", "run_rank", "main"}
 _DOWNLOADER = "tools.stats.import_test_stats"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gfxgate import ids
 from gfxgate.options import Options
-from gfxgate.provision.device import INSIDE
+from gfxgate.provision.probe import INSIDE
 from gfxgate.records import Task
 from gfxgate.runner.messages import Order
 from gfxgate.tree import TestTree
@@ -86,7 +86,7 @@ def order_for(
     durable: bool,
     marks: tuple[str, str],
 ) -> Order:
-    """`unavailable` names the packages that could not be installed."""
+    """`unavailable` names the packages that the tests need and the venv lacks."""
     working_directory(tree, scratch)
     return Order(
         file=task.file,

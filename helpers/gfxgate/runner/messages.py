@@ -18,7 +18,7 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     """False for a plain folder of pytest files."""
     arguments: list[str]
     unavailable: tuple[str, ...]
-    """The packages that could not be installed."""
+    """The packages that the tests need and the venv lacks."""
     discovered: bool
     isolated: bool
     gpu: bool
