@@ -36,7 +36,7 @@ def test_the_right_gpu_is_chosen_and_the_others_are_masked(lab, gpus, family, en
     lab.tests(TELLS_GPU)
     ran = lab.run("--family", family, env=env).exits(0)
     assert lab.lines("gpu") == [expected]
-    assert ("disagree" in ran.err) is (HIP in env and CUDA in env)
+    assert ("disagree" in ran.err) is (len(env) > 1 and ROCR not in env)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,6 @@ def test_the_right_gpu_is_chosen_and_the_others_are_masked(lab, gpus, family, en
         ("sick-0", "hang", 3, "Reset the GPU or reboot"),
         ("sick-0", "error", 3, "does not work"),
         ("sick-0", "no-code", 1, "invalid device function"),
-        ("sick-0", "no-blas", 1, "the wheel has no BLAS code for this GPU"),
         ("sick-0", "wrong", 1, "wrong result"),
         ("sick-0", "bad-multiply", 1, "test_elementwise"),
         (

@@ -11,7 +11,12 @@ import pytest
 
 from gfxgate import catalog, console, signs
 from gfxgate.errors import MachineFault
+from gfxgate.pipeline import host as host_step
 from gfxgate.provision import adapters, checks, cpus, detection, libraries, system
+from gfxgate.provision.probe import Prober
+from gfxgate.provision.venv import interpreter_in
+from gfxgate.provision.visibility import HIP, Visibility
+from gfxgate.records import Cell, Run
 from lab import WINDOWS, linux_only, passing
 from standins.indexes import GFX110X
 from standins.wheels import TORCH
@@ -71,6 +76,16 @@ def test_signs_tell_whose_fault_a_failure_is(text, wheel, machine):
         assert meaning in sign.meaning if meaning else sign is None
 
 
+def test_a_wheel_without_blas_code_is_broken_and_no_waiver_passes_it(lab):
+    lab.tests(passing("one"))
+    lab.write("gfxgate.toml", "suites.core.files = ['test_a']")
+    good = lab.run("--suite", "core").exits(0)
+    lab.write("machine/sick-0", "no-blas")
+    ran = lab.run_on_gpu("--suite", "core").exits(1, "the wheel has no BLAS code for this GPU")
+    assert "reboot" not in ran.said
+    lab.gfxgate("gate", good.folder, ran.folder, "--waive", "gfx110X").exits(1)
+
+
 def test_a_gpu_whose_memory_is_held_is_left_out_or_blocks_the_run(lab):
     lab.tests("import torch\ndef test_gpu(): tell('gpu', torch.visible())")
     set_gpus(lab, {"free_memory": 200 * MIB}, {})
@@ -107,6 +122,13 @@ def test_a_failing_collective_is_one_finding_and_blames_no_test(lab, distributed
     assert ran.record["stop"]["kind"] == "machine"
     assert set(ran.outcomes.values()) <= {"not-run"}
     assert not lab.lines("imported")
+
+
+def test_a_collective_that_hangs_is_the_machines_fault(lab):
+    lab.write("machine/collective", "hang")
+    prober = Prober(interpreter_in(lab.venv), lab.env, Visibility(HIP, None), timeout=0.5)
+    with pytest.raises(MachineFault, match="hangs"):
+        prober.check_collective("gloo", ())
 
 
 def test_only_distributed_files_and_doctor_need_a_collective(lab, distributed):
@@ -184,6 +206,7 @@ def test_the_tests_environment_on_a_big_shared_host(lab):
     assert [first[name] for name in pools] == ["8", "8", "50"]
     assert [second[name] for name in pools] == ["3", "3", "50"]
     assert all(first[name] != second[name] for name in libraries.STATE_VARIABLES)
+    assert first["PYTORCH_HYPOTHESIS_PROFILE"] == "pytorch_ci"
     assert len(first["TMPDIR"]) < 60
     assert not os.path.lexists(os.path.dirname(first["MIOPEN_USER_DB_PATH"]))
 
@@ -276,6 +299,14 @@ def test_a_run_records_where_it_was_and_the_kernel_log_after_a_fault(lab):
     assert record["kernel_log"] == []
     record = lab.run_on_gpu("--retries", "0", env=env).exits(1).record
     assert record["kernel_log"] == ["amdgpu 0000:c3:00.0: ring gfx timeout"]
+
+
+def test_a_resumed_run_gains_a_host_only_on_another_machine(monkeypatch):
+    run = Run(cell=Cell("2.10", "gfx110X", "linux", "3.12", "core"))
+    for runner in ("first", "first", "second"):
+        monkeypatch.setenv("RUNNER_NAME", runner)
+        run = host_step.recorded(run)
+    assert [host.runner for host in run.hosts] == ["first", "second"]
 
 
 @linux_only

@@ -27,9 +27,9 @@ class Visibility:
     def inherited(cls, kind: str, environ: Mapping[str, str]) -> "Visibility":
         names = (CUDA,) if kind == "cuda" else (HIP, CUDA)
         lists = {name: _entries(environ[name]) for name in names if name in environ}
-        if kind != "cuda" and ROCR in environ:
+        if kind != "cuda" and (rocr := _entries(environ.get(ROCR, ""))):
             # Slurm writes one list into all of them. Applied twice, `2` would leave no GPU.
-            lists = {name: one for name, one in lists.items() if one != _entries(environ[ROCR])}
+            lists = {name: one for name, one in lists.items() if one != rocr}
         if not lists or kind == "cpu":
             return cls(names[0], None)
         first, *others = lists.values()
@@ -39,6 +39,8 @@ class Visibility:
                 f"{' and '.join(f'{name}={environ[name]}' for name in lists)} disagree; "
                 f"using {names[0]}={','.join(allowed)} alone"
             )
+        elif ORDINAL in environ and _entries(environ[ORDINAL]) != allowed:
+            console.warn(f"{names[0]} and {ORDINAL} disagree; dropping {ORDINAL}")
         return cls(names[0], allowed)
 
     def mask_of(self, index: int) -> str:
