@@ -74,13 +74,17 @@ def test_a_folder_suite_is_collected_as_plain_pytest_would(lab):
     lab.write("gfxgate.toml", '[suites.own]\nfolder = "own"\nfiles = ["pkg/test_a.py"]')
     lab.write("own/pyproject.toml", '[tool.pytest.ini_options]\npython_functions = "check_*"')
     lab.write("own/pkg/__init__.py", "VALUE = 1")
+    lab.write("site/extra.py", "import pytest\n@pytest.fixture\ndef from_plugin(): pass")
+    lab.write("site/extra-1.dist-info/METADATA", "Name: extra\nVersion: 1")
+    lab.write("site/extra-1.dist-info/entry_points.txt", "[pytest11]\nextra = extra")
     source = """
         from . import VALUE
-        def check_it(): assert str(b"") and VALUE
+        def check_it(from_plugin): assert str(b"") and VALUE
         if __name__ == "__main__": raise OSError("not for pytest")
     """
     lab.write("own/pkg/test_a.py", source)
-    assert lab.run("--suite", "own").exits(0).outcomes == {"check_it": "passed"}
+    ran = lab.run("--suite", "own", "--env", f"PYTHONPATH={lab.path / 'site'}")
+    assert ran.exits(0).outcomes == {"check_it": "passed"}
 
 
 @linux_only
@@ -89,15 +93,16 @@ def test_our_folders_fail_no_test(lab):
     source = """
         from multiprocessing.connection import Listener
         def test_relative_path(): assert Path("data/input.txt").read_text() == "42"
+        def test_script(): assert __name__ == "__main__"
         def test_socket(): Listener(family="AF_UNIX").close()
         @pytest.mark.parametrize("n", [1])
         def test_parameters(n, request): assert request.config.rootpath.name == "tree [1] $HOME"
     """
     lab.tests(UTILS, source, MAIN)
-    lab.tree = lab.tree.rename(lab.path / "tree [1] $HOME")
+    lab.tree.symlink_to(lab.tree.rename(lab.path / "tree [1] $HOME"))
     # The longest folder in which the socket works under plain pytest.
     with tempfile.TemporaryDirectory(dir="/tmp", prefix="x" * 62) as temporary:
-        lab.run("--retries", "0", env={"TMPDIR": temporary}).exits(0, "3 passed")
+        lab.run("--retries", "0", env={"TMPDIR": temporary}).exits(0, "4 passed")
     assert (lab.tree / "test/data/input.txt").exists()
 
 

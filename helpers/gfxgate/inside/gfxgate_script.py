@@ -60,7 +60,7 @@ def run(path: Path, session: Session, *, in_checkout: bool, discovered: bool = F
     except (SyntaxError, ValueError, OSError) as error:
         return session(Executed(error=error))
     assert code
-    if "__main__" not in code.co_consts or not (in_checkout or "run_tests" in code.co_names):
+    if "__main__" not in code.co_consts or not (in_checkout or _uses_torchs_runner(code)):
         return session(Executed())  # It was written for plain pytest.
     if _is_part_of_another(code):
         reason = "it says that its tests run through another file"
@@ -124,6 +124,10 @@ class _Script:
 
 def _skipped(reason: str) -> Executed:
     return Executed(error=pytest.skip.Exception(reason, allow_module_level=True))
+
+
+def _uses_torchs_runner(code: CodeType) -> bool:
+    return "run_tests" in code.co_names and any(name.startswith("torch.") for name in code.co_names)
 
 
 def _is_part_of_another(code: CodeType) -> bool:

@@ -28,6 +28,7 @@ def foreground_command(
 
     Start it in `working_directory(tree, scratch)`.
     """
+    tree = _resolved(tree)
     return [
         *_interpreter(python, tree),
         *map(str, (INSIDE / "gfxgate_foreground.py", tree.root, tree.tests)),
@@ -87,6 +88,7 @@ def order_for(
     marks: tuple[str, str],
 ) -> Order:
     """`unavailable` names the packages that the tests need and the venv lacks."""
+    tree = _resolved(tree)
     working_directory(tree, scratch)
     return Order(
         file=task.file,
@@ -100,7 +102,7 @@ def order_for(
         isolated=task.isolated,
         gpu=gpu,
         speedups=options.speedups,
-        lean=options.speedups and not options.pytest_arg,
+        lean=options.speedups and not options.pytest_arg and _needs_no_plugins(tree),
         timeout=options.timeout,
         startup_timeout=options.startup_timeout,
         exit_grace=options.exit_grace,
@@ -109,6 +111,17 @@ def order_for(
         start_mark=marks[0],
         failure_mark=marks[1],
     )
+
+
+def _resolved(tree: TestTree) -> TestTree:
+    """pytest starts in the root, and so sees the paths with the links in the root resolved."""
+    root = tree.root.resolve()
+    return TestTree(root, root / tree.tests.relative_to(tree.root))
+
+
+def _needs_no_plugins(tree: TestTree) -> bool:
+    """True of PyTorch's tests and the bundled ones. A user's folder may need any plugin."""
+    return tree.is_checkout or tree.root.parent == INSIDE.resolve().parent
 
 
 def _interpreter(python: Path | str, tree: TestTree) -> list[str]:
