@@ -60,6 +60,14 @@ def test_exact_and_variant_narrow_a_rule():
     assert [test for test in tests if lookup.naming(rules, test)] == tests[::2]
 
 
+@pytest.mark.parametrize(
+    "typed", ["TestA.test_x", "test_a.py TestA.test_x", "pytorch/test/test_a.py::TestA::test_x"]
+)
+def test_list_takes_a_name_as_run_does(lab, typed):
+    rules = lab.rules({"tests": "TestB::test_x"}, {"tests": "TestA::test_x"})
+    lab.gfxgate("skips", "list", *typed.split(), *rules).exits(0, "rules.toml:6 decides")
+
+
 def test_list_and_audit_show_the_error_and_what_was_raised(lab):
     rule = {"tests": ["test_same", "test_other"], "action": "xfail", "error": "not close"}
     rules = *lab.rules(rule), "--no-default-skips"

@@ -1,6 +1,7 @@
 """gfxgate skips: commands that look after the rules."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from gfxgate import console, files, ids, values, versions
@@ -9,6 +10,8 @@ from gfxgate.catalog import load as load_catalog
 from gfxgate.cli import rule_files, run_options, skips_upkeep
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.errors import BadInput
+from gfxgate.planning import names
+from gfxgate.records import Rule
 from gfxgate.results import merge
 from gfxgate.rules import importer, load, lookup, upstreaming, write
 from gfxgate.rules.conditions import Setup, describe
@@ -24,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     commands = skips.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     parser = command(commands, "list", list_rules)
-    parser.add_argument("test", nargs="?", metavar="TEST", help="an id, a file or a bare name")
+    parser.add_argument("test", nargs="*", metavar="TEST", help="an id, a file or a bare name")
     parser.add_argument("--torch", metavar="CHANNEL")
     parser.add_argument("--family")
     parser.add_argument("--os", choices=SYSTEMS)
@@ -58,7 +61,7 @@ def add_commands(commands: Commands) -> None:
     )
 
     parser = command(commands, "upstream", upstream)
-    parser.add_argument("test", metavar="TEST")
+    parser.add_argument("test", nargs="+", metavar="TEST")
     parser.add_argument(
         "--pytorch-dir", type=Path, metavar="DIR", help="(the checkout fetched last)"
     )
@@ -80,7 +83,8 @@ def list_rules(arguments: argparse.Namespace) -> int:
         suite=catalog.suite(arguments.suite).name if arguments.suite else None,
     )
     rules = rule_files.loaded(arguments, catalog).rules
-    rules = lookup.naming(rules, arguments.test) if arguments.test else rules
+    test = _one_name(arguments.test, rules) if arguments.test else ""
+    rules = lookup.naming(rules, test) if test else rules
     applying = list(filter(setup.admits, rules))
     if arguments.json:
         console.say_json(applying)
@@ -88,10 +92,10 @@ def list_rules(arguments: argparse.Namespace) -> int:
     for rule in applying:
         console.say(f"{rule.source}  {rule.action}  {rule.file}  ({describe(rule)})")
         exact = "  (exact)" if rule.exact else ""
-        names = "".join(f"    {name}{exact}\n" for name in rule.tests)
+        listed = "".join(f"    {name}{exact}\n" for name in rule.tests)
         errors = "".join(f"  error: {text}\n" for text in rule.error)
-        console.say(f"{names}{errors}  {rule.reason} {rule.issue}\n")
-    if not arguments.test:
+        console.say(f"{listed}{errors}  {rule.reason} {rule.issue}\n")
+    if not test:
         console.say(f"{len(applying):,} of {count(len(rules), 'rule')} apply.")
         return 0
     for rule in (rule for rule in rules if rule not in applying):
@@ -99,11 +103,21 @@ def list_rules(arguments: argparse.Namespace) -> int:
         console.say(f"{rule.source} names it, but not for this {unmet} ({describe(rule)}).")
     winner = applying[Matcher(applying).winner(range(len(applying)))] if applying else None
     if not winner:
-        console.say(f"No rule applies to {arguments.test}.")
+        console.say(f"No rule applies to {test}.")
     else:
         proviso = ", if it raises that error" if winner.error else ""
         console.say(f"{winner.source} decides: {winner.action}{proviso}.")
     return 0
+
+
+def _one_name(words: Sequence[str], rules: Sequence[Rule]) -> str:
+    """A test as `run` takes it, spelled as an id whose file or class may be missing."""
+    joined = names.joined(words)
+    if len(joined) != 1:
+        raise BadInput(f"give one test, not {count(len(joined), 'test')}.")
+    if ids.file_of(joined[0]).endswith(".py"):
+        return names.in_results(joined, (rule.file for rule in rules))[0]
+    return joined[0].removeprefix(ids.SEPARATOR)
 
 
 def lint(arguments: argparse.Namespace) -> int:
@@ -144,12 +158,12 @@ def import_rules(arguments: argparse.Namespace) -> int:
 def upstream(arguments: argparse.Namespace) -> int:
     """Print what it takes to move a test's rule into PyTorch. Sends nothing."""
     catalog = load_catalog()
-    rules = lookup.naming(rule_files.loaded(arguments, catalog).rules, arguments.test)
-    file, owner, name = lookup.parts(arguments.test)
+    rules = rule_files.loaded(arguments, catalog).rules
+    typed = _one_name(arguments.test, rules)
+    rules = lookup.naming(rules, typed)
+    file, owner, name = lookup.parts(typed)
     if not rules or not name:
-        raise BadInput(
-            f"no rule names a test {arguments.test}. `gfxgate skips list` shows what they name."
-        )
+        raise BadInput(f"no rule names a test {typed}. `gfxgate skips list` shows what they name.")
     root = arguments.pytorch_dir or run_options.defaults(catalog).get("pytorch_dir")
     if root and not TestTree.checkout(root).exists:
         raise BadInput(f"--pytorch-dir {root} has no test/ folder. Check the path.")
