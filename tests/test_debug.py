@@ -36,11 +36,11 @@ def test_pdb_works_in_the_venv_and_variables_of_the_last_run(lab):
                 assert False
         """)
     lab.run("--env", "KNOB=/7", "--retries", "0").exits(1)
-    replies = ["p secret", "c", "p __name__, secret + 1", "c"]
+    replies = ["p secret", "c", "p secret + 1", "c"]
     code, seen = talk(lab, ["debug", "TestA.test_bad", "--pdb"], replies)
     assert code == 1, seen
     assert "\n42\r" in seen
-    assert "('__main__', 43)" in seen
+    assert "\n43\r" in seen.partition("post_mortem")[2]
 
 
 def test_print_shows_a_command_that_needs_no_gfxgate(lab):

@@ -87,6 +87,9 @@ def without_steps() -> Iterator[None]:
 
 
 def warn(text: str) -> None:
+    """Within `kept_warnings`, a warning is given once."""
+    if _listeners and redact(text) in _listeners[-1]:
+        return
     note(f"warning: {text}")
     for listener in _listeners:
         listener.append(redact(text))

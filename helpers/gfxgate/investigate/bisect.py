@@ -58,6 +58,8 @@ class Bisection:
 
     def search(self, good: str, bad: str) -> Found:
         builds = self._between(good, bad)
+        if any(map(versions.is_dev_build, builds)):
+            raise BadInput("dev builds have no order to search in. Use an index of nightlies.")
         self._claim_folder()
         console.note(f"{len(builds)} builds from {builds[0]} to {builds[-1]}")
         low, high = self._end(builds[0], "good"), self._end(builds[-1], "bad")
@@ -75,7 +77,7 @@ class Bisection:
 
     def _between(self, good: str, bad: str) -> list[str]:
         query = self._request.wanted(self._request.detected_family())
-        listed = (build for build in wheel.listed(query) if build.fits(query.python, query.os))
+        listed = (build for build in wheel.listed(query) if query.is_met_by(build))
         builds = [build.version for build in listed][::-1]
 
         def position_of(version: str) -> int:

@@ -77,7 +77,8 @@ def opened(request: Request) -> Iterator[Foreground]:
         task = _only_task(prepared.run)
         folder = RunFolder(Path(tempfile.mkdtemp(prefix="gfxgate-")))
         in_use.callback(files.remove_tree, folder.path)
-        config = in_use.enter_context(worker_config.opened(request, prepared, folder, 1))
+        inputs = worker_config.Inputs.of(request, prepared)
+        config = in_use.enter_context(worker_config.opened(request, inputs, folder, 1))
         gpus, policy = prepared.machine.gpus, request.options.gpu_policy
         sees_all = policy == "all" or (policy == "auto" and task.distributed)
         scratch = config.scratch / "debug"

@@ -4,24 +4,28 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from gfxgate.interrupts import Interrupts
-from gfxgate.pipeline import device, host, preview, steps, workers
+from gfxgate.pipeline import device, host, preview, steps
+from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording as Recording
 from gfxgate.pipeline.steps import Prepared as Prepared
+from gfxgate.pipeline.workers import Workers, refuse_debuggers
+from gfxgate.provision.environment import ExistingEnv
 from gfxgate.records import Run, Stop
 from gfxgate.request import Request
 
 
 def run(request: Request) -> Recording:
     """Test a wheel. The recording has the verdict, the results and the folder."""
-    workers.refuse_debuggers(request.options)
+    refuse_debuggers(request.options)
     recording = Recording(request)
 
     def work() -> Stop | None:
         with ExitStack() as in_use:
-            prepared = prepare(request, recording.run, in_use, recording.save)
+            workers = Workers(request, recording, in_use)
+            prepared = prepare(request, recording.run, in_use, recording.save, workers.start_early)
             recording.save_plan(prepared)
             host.check_for_plan(prepared.run, prepared.machine)
-            return workers.run_tests(request, prepared, recording)
+            return workers.run(prepared)
 
     recording.keep(work)
     return recording
@@ -40,7 +44,11 @@ def dry_run(request: Request) -> None:
 
 
 def prepare(
-    request: Request, run: Run, in_use: ExitStack, save: Callable[[Run], Run] = lambda run: run
+    request: Request,
+    run: Run,
+    in_use: ExitStack,
+    save: Callable[[Run], Run] = lambda run: run,
+    before_probe: Callable[[ExistingEnv, Machine | None], None] = lambda *_: None,
 ) -> Prepared:
     """Every step before the tests. `in_use` holds the locks on the venv and the checkout.
 
@@ -54,8 +62,10 @@ def prepare(
         run = save(steps.with_wheel(run, wheel, family))
         environment.install_wheel()
 
+        before_probe(environment, None)
         machine = device.describe(request, environment, family)
         run = save(host.recorded(steps.with_torch(run, machine), machine))
+        before_probe(environment, machine)
         machine = device.with_gpus(machine, request, environment)
         run = save(device.recorded(run, machine))
 

@@ -12,7 +12,7 @@ from gfxgate import console, reports
 from gfxgate.errors import BadInput, GfxgateError, StopKind, os_fault
 from gfxgate.interrupts import Interrupts, TimeLimit
 from gfxgate.masking import Mask
-from gfxgate.pipeline import steps
+from gfxgate.pipeline import host, steps
 from gfxgate.pipeline.steps import Prepared
 from gfxgate.records import Run, Stop
 from gfxgate.request import Request
@@ -121,7 +121,7 @@ class Recording:
             seconds=round(self.run.seconds + time.monotonic() - self._began, 2),
             warnings=tuple(dict.fromkeys([*self.run.warnings, *map(self._mask.text, warnings)])),
         )
-        self.run = concluded(run, self.results)
+        self.run = concluded(host.with_kernel_log(run, self.results), self.results)
         reports.write_run(self.folder, self.run, self.results)
         with suppress(OSError):
             self.folder.in_flight.rmdir()

@@ -159,7 +159,8 @@ def with_packages(run: Run, request: Request, machine: Machine, environment: Exi
         return run
     names = [task.file for task in run.plan.tasks]
     installed = environment.install_test_packages(
-        lambda: packages.needs(request.catalog, request.suite, tree, names, request.options.pin)
+        lambda: packages.needs(request.catalog, request.suite, tree, names, request.options.pin),
+        machine.prober.environ,
     )
     return replace(
         run,

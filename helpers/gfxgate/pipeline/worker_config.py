@@ -5,17 +5,16 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from gfxgate import files
 from gfxgate.masking import Mask
 from gfxgate.pipeline import steps
-from gfxgate.pipeline.device import Machine
-from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
 from gfxgate.provision import cpus, host, libraries, sdk
+from gfxgate.provision.probe import Prober
+from gfxgate.records import Gpu
 from gfxgate.request import Request
 from gfxgate.results.folder import RunFolder
 from gfxgate.rules import disabled
@@ -30,42 +29,54 @@ _MOST_THREADS_BESIDE_A_GPU = 8
 _LONGEST_SCRATCH_PATH = 32
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """All that the workers' configuration depends on, besides the request."""
+
+    prober: Prober
+    kind: str
+    gpus: tuple[Gpu, ...]
+    tree: TestTree
+    unavailable: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, request: Request, prepared: Prepared) -> "Inputs":
+        machine, tree = prepared.machine, steps.tree_of(prepared.run, request)
+        assert tree
+        return cls(
+            machine.prober, machine.family.kind, machine.gpus, tree, prepared.run.unavailable
+        )
+
+
 @contextmanager
 def opened(
-    request: Request, prepared: Prepared, folder: RunFolder | Recording, workers: int
+    request: Request, inputs: Inputs, folder: RunFolder, workers: int
 ) -> Iterator[WorkerConfig]:
     """The configuration for `workers` processes. Its scratch folder is removed on exit."""
-    if isinstance(folder, Recording):
-        with opened(request, prepared, folder.folder, workers) as config:
-            folder.save(replace(folder.run, variables=recorded_variables(config, prepared)))
-            yield config
-        return
-    machine, tree = prepared.machine, steps.tree_of(prepared.run, request)
-    assert tree
     for needed in (folder.logs, folder.in_flight):
         needed.mkdir(exist_ok=True)
     with _scratch_folder() as scratch:
         yield WorkerConfig(
-            python=machine.prober.python,
-            tree=tree,
+            python=inputs.prober.python,
+            tree=inputs.tree,
             environ={
-                **machine.prober.environ,
-                **_variables(request, machine, folder, tree, scratch),
-                **variables.of_threads(_threads_per_worker(machine, workers)),
+                **inputs.prober.environ,
+                **_variables(request, inputs, folder, scratch),
+                **variables.of_threads(_threads_per_worker(inputs.gpus, workers)),
             },
-            visibility=machine.prober.visibility,
+            visibility=inputs.prober.visibility,
             options=request.options,
             folder=folder,
             scratch=scratch,
             durable=bool(request.previous and not request.previous.finished),
-            unavailable=prepared.run.unavailable,
+            unavailable=inputs.unavailable,
             mask=Mask.of(os.environ, request.options.credentials()),
         )
 
 
-def recorded_variables(config: WorkerConfig, prepared: Prepared) -> dict[str, str]:
+def recorded_variables(config: WorkerConfig, inputs: Inputs) -> dict[str, str]:
     """The part of the workers' environment that belongs in run.json."""
-    inherited, asked = prepared.machine.prober.environ, variables.of_options(config.options)
+    inherited, asked = inputs.prober.environ, variables.of_options(config.options)
     ours = {name for name, value in config.environ.items() if inherited.get(name) != value}
     return variables.for_the_record({**config.environ, **asked}, {*ours, *asked})
 
@@ -85,31 +96,31 @@ def _scratch_folder() -> Iterator[Path]:
         yield scratch
 
 
-def _threads_per_worker(machine: Machine, workers: int) -> int:
+def _threads_per_worker(gpus: tuple[Gpu, ...], workers: int) -> int:
     cores = cpus.usable()
-    if not machine.gpus:
+    if not gpus:
         return max(1, min(cores, cpus.physical()) // workers)
     # A job that has one of the host's eight GPUs is due an eighth of its cores.
-    on_host = max(host.gpus_like(machine.gpus[0].target), len(machine.gpus))
-    cores = min(cores, cpus.total() * len(machine.gpus) // on_host)
+    on_host = max(host.gpus_like(gpus[0].target), len(gpus))
+    cores = min(cores, cpus.total() * len(gpus) // on_host)
     return max(1, min(cores // workers, _MOST_THREADS_BESIDE_A_GPU))
 
 
 def _variables(
-    request: Request, machine: Machine, folder: RunFolder, tree: TestTree, scratch: Path
+    request: Request, inputs: Inputs, folder: RunFolder, scratch: Path
 ) -> dict[str, str]:
-    options, inherited = request.options, machine.prober.environ
-    chosen = variables.of_family(machine.family.kind)
+    options, inherited, tree = request.options, inputs.prober.environ, inputs.tree
+    chosen = variables.of_family(inputs.kind)
     # conftest.py and the tests' own children import their neighbours by bare name.
     chosen["PYTHONPATH"] = os.pathsep.join(
         filter(None, [str(tree.tests), inherited.get("PYTHONPATH")])
     )
-    if machine.family.kind == "rocm":
+    if inputs.kind == "rocm":
         chosen |= libraries.private_state(scratch)
     if options.pytorch_dir:
         chosen["PYTHONDONTWRITEBYTECODE"] = "1"
     if options.rocm_devel:
-        chosen |= sdk.variables(machine.prober.python, inherited)
+        chosen |= sdk.variables(inputs.prober.python, inherited)
     if options.slow_tests:
         in_tree = options.slow_tests == FROM_CHECKOUT
         chosen["SLOW_TESTS_FILE"] = str(tree.slow_tests) if in_tree else options.slow_tests

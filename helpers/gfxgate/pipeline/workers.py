@@ -1,15 +1,18 @@
 """Runs the supervisor over a prepared run."""
 
-import time
-from collections.abc import Iterable
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
 from gfxgate.errors import BadInput, GfxgateError
 from gfxgate.options import Options
-from gfxgate.pipeline import worker_config
+from gfxgate.pipeline import device, worker_config
+from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
+from gfxgate.pipeline.worker_config import Inputs
+from gfxgate.provision.device import choose
+from gfxgate.provision.environment import ExistingEnv
 from gfxgate.records import Gpu, Stop
 from gfxgate.reports.progress import Progress
 from gfxgate.request import Request
@@ -17,7 +20,9 @@ from gfxgate.results import journal
 from gfxgate.runner.intake import Intake
 from gfxgate.runner.local import LocalSystem
 from gfxgate.runner.pool import Pool
+from gfxgate.runner.process import WorkerConfig
 from gfxgate.runner.supervisor import Hooks, Supervisor
+from gfxgate.tree import TestTree
 
 
 def refuse_debuggers(options: Options) -> None:
@@ -27,28 +32,76 @@ def refuse_debuggers(options: Options) -> None:
         )
 
 
-def run_tests(request: Request, prepared: Prepared, recording: Recording) -> Stop | None:
-    options, machine, suite = request.options, prepared.machine, request.suite
-    pool = Pool(machine.gpus, options.workers, options.gpu_policy, gpus_needed=suite.gpus)
-    with worker_config.opened(request, prepared, recording.folder, pool.size) as config:
-        variables = worker_config.recorded_variables(config, prepared)
+class Workers:
+    """The worker processes of a run. The first may start while the device is being checked."""
+
+    def __init__(self, request: Request, recording: Recording, cleanup: ExitStack) -> None:
+        self._request = request
+        self._recording = recording
+        self._cleanup = cleanup
+        self._early: tuple[Inputs, WorkerConfig, LocalSystem] | None = None
+
+    def start_early(self, environment: ExistingEnv, machine: Machine | None) -> None:
+        """Have a spare import torch during the last probe. It opens no GPU and runs no test."""
+        if not self._early and (inputs := _expected_inputs(self._request, environment, machine)):
+            config, system = self._open(inputs)
+            self._early = inputs, config, system
+            system.start_spare(
+                inputs.gpus if self._request.options.gpu_policy == "all" else inputs.gpus[:1]
+            )
+
+    def run(self, prepared: Prepared) -> Stop | None:
+        inputs, recording = Inputs.of(self._request, prepared), self._recording
+        if self._early and self._early[0] == inputs:
+            _, config, system = self._early
+        else:
+            self._end_spares()
+            config, system = self._open(inputs)
+        variables = worker_config.recorded_variables(config, inputs)
         recording.save(replace(recording.run, variables=variables))
+
+        ledger, intake = recording.begin_tests(), Intake(recording.run, prepared.durations)
+        with Progress(ledger) as progress:
+            hooks = Hooks(recording.should_stop, progress.on_event, progress.on_tick)
+            writer = journal.Writer(recording.folder.journal)
+            return Supervisor(system, self._pool(inputs), ledger, intake, writer, hooks).run()
+
+    def _pool(self, inputs: Inputs) -> Pool:
+        options, suite = self._request.options, self._request.suite
+        return Pool(inputs.gpus, options.workers, options.gpu_policy, gpus_needed=suite.gpus)
+
+    def _open(self, inputs: Inputs) -> tuple[WorkerConfig, LocalSystem]:
+        request, size = self._request, self._pool(inputs).size
+        config = self._cleanup.enter_context(
+            worker_config.opened(request, inputs, self._recording.folder, size)
+        )
+        self._cleanup.callback(self._end_spares)
 
         def probe(gpu: Gpu, thorough: bool) -> GfxgateError | None:
             # Only a check that passed before the run can show that a GPU has changed since.
-            if thorough and not suite.is_smoke:
-                return machine.prober.health(gpu, basics=True).error
-            return machine.prober.trouble(gpu)
+            if thorough and not request.suite.is_smoke:
+                return inputs.prober.health(gpu, basics=True).error
+            return inputs.prober.trouble(gpu)
 
-        system, ledger = LocalSystem(config, probe), recording.begin_tests()
-        intake = Intake(recording.run, prepared.durations)
-        with Progress(ledger) as progress:
-            hooks = Hooks(
-                recording.should_stop, progress.on_event, lambda now: progress.on_tick(_since(now))
-            )
-            writer = journal.Writer(recording.folder.journal)
-            return Supervisor(system, pool, ledger, intake, writer, hooks).run()
+        return config, LocalSystem(config, probe)
+
+    def _end_spares(self) -> None:
+        for spare in self._early[2].spares if self._early else ():
+            spare.kill()
 
 
-def _since(activities: Iterable[tuple[str, float]]) -> Iterable[tuple[str, float]]:
-    return ((name, time.monotonic() - seconds) for name, seconds in activities)
+def _expected_inputs(
+    request: Request, environment: ExistingEnv, machine: Machine | None
+) -> Inputs | None:
+    """What the inputs will be if the device check passes. None while that cannot be told."""
+    options, tree = request.options, request.suite.tree
+    tree = tree or (TestTree.checkout(options.pytorch_dir) if options.pytorch_dir else None)
+    if not (options.speedups and tree) or environment.installs:
+        return None
+    if request.family and request.family.kind == "cpu":
+        return Inputs(device.prober_for(request, environment, request.family), "cpu", (), tree)
+    if not machine:
+        return None
+    gpus = choose(machine.torch, machine.family, machine.prober.visibility)
+    gpus = gpus[:1] if options.device_query == "unique" else gpus
+    return Inputs(machine.prober, machine.family.kind, tuple(gpus), tree)

@@ -67,13 +67,14 @@ class Progress:
             console.step(self._ledger.outcome(key), f"{label(*key)} ({note})")
 
     def on_tick(self, activities: Iterable[tuple[str, float]]) -> None:
+        """`activities` has what each worker is doing, and for how many seconds."""
         now = time.monotonic()
         if now - self._shown < (_LIVE_EVERY if self._live else _PLAIN_EVERY):
             return
         self._shown = now
         doing = [
-            f"{name} ({duration(now - since)})"
-            for name, since in sorted(activities, key=lambda a: a[1])
+            f"{name} ({duration(seconds)})"
+            for name, seconds in sorted(activities, key=lambda activity: -activity[1])
             if name
         ]
         if not self._live:
