@@ -223,6 +223,15 @@ def test_the_expected_count_holds_until_a_drop_is_accepted(nights):
     assert nights.ask("good")[0]["version"] == build(4)
 
 
+def test_a_drop_that_a_report_accepted_is_remembered(nights):
+    first, second = nights.run(1, passes(50)), nights.run(2, passes(14))
+    assert nights.ask("good")[0]["version"] == build(1)
+    nights.gfxgate(
+        "report", second, "--baseline", first, "--accept-drop", "--out", "runs/report"
+    ).exits(0)
+    assert nights.ask("good")[0]["version"] == build(2)
+
+
 def test_which_builds_have_a_full_verdict_and_how_long_tests_take(nights):
     nights.run(1, [result("test_x", seconds=60), result("test_y", seconds=5)])
     nights.run(2, [result("test_x", "failed", seconds=10), of_letter("test_y", "p")])

@@ -8,6 +8,7 @@ from nights import BLOCKED, build, day, of_letter
 from nights import nights as nights
 from recorded import result
 from test_browser import ATTACK
+from test_browser import browser as browser
 from test_browser import page as page
 from test_browser import pytestmark as pytestmark
 

@@ -64,6 +64,7 @@ def test_a_fixed_test_a_gone_one_and_builds_that_are_neighbours(nights):
         "not-executed",
         "passing",
     ]
+    nights.history("test", " ").exits(2, "has no test")
     nights.history("test", f"{X}y").exits(2, "has no test", f"Did you mean '{X}'")
 
 

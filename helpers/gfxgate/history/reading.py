@@ -68,9 +68,13 @@ class History:
             if runs := self.runs(cell, filters.since):
                 yield Timeline(self.database, runs)
 
-    def links(self, cell: Cell) -> dict[str, str]:
-        """For each attempt, the address of its report, or else the path that this had."""
-        return dict(self.rows_of(cell, "attempts", "digest, link"))
+    def links(self, run: Summary) -> list[str]:
+        """The addresses or paths of a run's reports: a merged one first, and then the newest."""
+        query = "SELECT summary, link FROM attempts WHERE digest = ?"
+        rows = (self.database.execute(query, (digest,)).fetchone() for digest in run.attempts)
+        found = [(_SUMMARY.decode(summary), link) for summary, link in rows]
+        found.sort(key=lambda pair: (pair[0].num_shards == 1, pair[0].finished), reverse=True)
+        return [link for _, link in found]
 
     def record(self, run: Summary) -> Run:
         """Its run.json, without the rules and the plan."""

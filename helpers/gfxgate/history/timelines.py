@@ -72,7 +72,8 @@ def tests_named(history: History, name: str) -> list[str]:
 
 def _is_called(test: str, name: str) -> bool:
     whole = ids.name_of(test)
-    return any(own == name or ids.is_under(own, name) for own in (whole, ids.split_class(whole)[1]))
+    forms = filter(None, (whole, ids.split_class(whole)[1]))
+    return any(own == name or ids.is_under(own, name) for own in forms)
 
 
 def timelines_of(

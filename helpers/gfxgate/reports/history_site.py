@@ -88,7 +88,7 @@ def write(
 
 def _rows(history: History, filters: Filters, max_drop: float, out: Path) -> Iterator[Row]:
     for cell in history.cells(filters):
-        runs, links = history.runs(cell), history.links(cell)
+        runs = history.runs(cell)
         expected, nights = ExpectedCounts(history, cell, runs), dict[str, list[Square]]()
         for run in (run for run in runs if run.started >= filters.since):
             verdict, reason = run.verdict, run.reason
@@ -96,14 +96,14 @@ def _rows(history: History, filters: Filters, max_drop: float, out: Path) -> Ite
                 verdict = Verdict.INCOMPLETE
                 usual = expected.at(run.started, narrowed=False)
                 reason = f"{run.executed:,} tests ran, against {usual:,} expected"
-            link = _link(run, [links[digest] for digest in run.attempts], out)
+            link = _link(run, history.links(run), out)
             nights.setdefault(day_of(run.started), []).append(Square(run, verdict, reason, link))
         yield Row(cell, nights)
 
 
 def _link(run: Summary, links: Sequence[str], out: Path) -> str:
     """The report's address; or else the CI job's; or else the way to a report on this disk."""
-    for address in (*sorted(links), run.job_url):
+    for address in (*links, run.job_url):
         if address.startswith(("https://", "http://")):
             return address
     for report in filter(os.path.isfile, links):
