@@ -251,7 +251,7 @@ def red_means_the_wheel(scenario, verdict, results):
             file = scenario.files[result.id]
             teardown = any(test.teardown_fails for test in file.tests.values())
             assert file.at_import not in ("", "skip") or file.at_exit == CRASH or teardown
-        elif options.retries and finished and not scenario.damaged:
+        elif options.retries and finished and not (scenario.damaged or result.suspect):
             assert tests[result.id].does != "pass" or scenario.stopped_before_check(result.id)
     reliable = all(test in HARMLESS for test in tests.values()) and not any(
         file.at_import or file.at_exit == CRASH or file.skips_on_shard

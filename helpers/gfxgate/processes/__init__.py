@@ -33,6 +33,7 @@ class Finished:
 def run(command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float) -> Finished:
     """Run `command` to its end or for `timeout` seconds, whatever it or its children do."""
     tree = Tree(command, env, cwd)
+    tree.stdin.close()
     stdout, stderr = Clip(1 << 20, 1 << 20), Clip(4096, 16384)
     readers = [
         threading.Thread(target=clip.extend, args=[chunks(stream)], daemon=True)
@@ -50,7 +51,6 @@ def run(command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: floa
         tree.kill()
         with suppress(subprocess.TimeoutExpired):
             tree.wait(KILL_WAIT)
-        tree.stdin.close()
     for reader in readers:
         reader.join(2)
     return Finished(code, stdout.text(), stderr.text())

@@ -1,4 +1,4 @@
-"""From results to a verdict. No exit code of any process has a say."""
+"""Works out a run's verdict from its results. No process's exit code is used."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -52,4 +52,5 @@ def _others_have_tests(run: Run) -> bool:
     if not run.plan or run.options.num_shards == 1:
         return False
     whole_files = len(run.plan.of_shard(run.options.shard)) < len(run.plan.tasks)
-    return whole_files or sum(one.total for one in run.collections) > sum(run.counts.values())
+    lines = sum(one.total or 1 for one in run.collections)  # An empty file has a result too.
+    return whole_files or lines > sum(run.counts.values())

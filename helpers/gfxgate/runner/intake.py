@@ -52,14 +52,14 @@ class Intake:
         selected = self._selected(task, found.ids) + absent
 
         if not earlier:
+            if not (everything or absent):
+                yield _attempt(task, task.file, Outcome.SKIPPED, "the file collects no tests")
             seconds = self._durations.get(task.variant, {})
             own = shards.part(selected, task.shares, self._options.shard, seconds)
             yield self._collected(task, found, own, selected)
             for name in sorted(set(absent).intersection(own)):
                 hint = nearest(name, everything[:5000])
                 yield _attempt(task, name, Outcome.NOT_RUN, f"the file has no such test.{hint}")
-            if not (everything or absent):
-                yield _attempt(task, task.file, Outcome.SKIPPED, "the file collects no tests")
         elif sum(map(bool, task.shares)) == 1:
             yield from self._extend(task, found, earlier, selected)
         elif digest(sorted(selected)) != earlier.digest:

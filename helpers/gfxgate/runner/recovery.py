@@ -19,7 +19,7 @@ def events(ledger: Ledger, in_flight: Iterable[Key]) -> Iterator[Event]:
     for worker, task in list(ledger.running.items()):
         yield from _rerun_to_see_the_exit(ledger, worker, task)
         yield Ended(worker, ledger.events)
-    for key in in_flight:
+    for key in dict.fromkeys(in_flight):  # Several workers may have been importing one file.
         yield Stranded(*key)
         most = _MOST_DEATHS_IN_IMPORT if ids.is_file(key[0]) else _MOST_DEATHS_IN_TEST
         if (times := ledger.strandings[key]) >= most:
