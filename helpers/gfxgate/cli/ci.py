@@ -9,6 +9,7 @@ from gfxgate import catalog, console, matrix, reports, values
 from gfxgate.cli import history_file
 from gfxgate.cli import matrix as matrix_command
 from gfxgate.cli.parsing import Commands, Parser, command
+from gfxgate.cli.shared_flags import add_max_drop, words
 from gfxgate.reports import github, terminal
 from gfxgate.results import merge
 from gfxgate.results.attempts import nothing_in
@@ -16,7 +17,7 @@ from gfxgate.results.baseline import Baseline, Both
 from gfxgate.results.earlier import EarlierRuns
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.merge import Survey
-from gfxgate.results.review import MOST_DROP, Review
+from gfxgate.results.review import Review
 
 
 def add_commands(commands: Commands) -> None:
@@ -38,13 +39,7 @@ def _add_flags(parser: Parser) -> None:
         "--baseline", metavar="RUN", help="earlier runs or a report, to compare with"
     )
     history_file.add_flag(parser, "compare with the earlier runs in this history")
-    parser.add_argument(
-        "--max-drop",
-        type=values.whole(0, 100),
-        default=round(100 * MOST_DROP),
-        metavar="PERCENT",
-        help="the fall allowed in the number of tests that ran (%(default)s)",
-    )
+    add_max_drop(parser)
     parser.add_argument(
         "--accept-drop", action="store_true", help="a lower number of tests is the new normal"
     )
@@ -96,7 +91,7 @@ def decide(arguments: argparse.Namespace) -> int:
 
 def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
     settings = catalog.load()
-    waived = [settings.family(name).name for name in matrix_command.words(arguments.waive)]
+    waived = [settings.family(name).name for name in words(arguments.waive)]
     expected = matrix.expected_in(Path(arguments.expect)) if arguments.expect else []
     survey.expect(one.cell for one in expected)
     baseline = _baseline(arguments, alone=len(survey.shards) == 1)

@@ -8,6 +8,7 @@ from gfxgate import catalog, console, matrix, slurm, values
 from gfxgate.catalog import SYSTEMS, Catalog
 from gfxgate.cli import history_file
 from gfxgate.cli.parsing import Commands, command
+from gfxgate.cli.shared_flags import words
 from gfxgate.errors import BadInput
 from gfxgate.matrix import Matrix
 from gfxgate.text import redact, unknown
@@ -60,11 +61,6 @@ def add_commands(commands: Commands) -> None:
         default="github",
         help="JSON for GitHub Actions, or a script that submits the jobs to Slurm",
     )
-
-
-def words(given: list[str]) -> list[str]:
-    """A workflow's input is one string, so spaces and commas divide too."""
-    return [word for value in given for word in value.replace(",", " ").split()]
 
 
 def print_matrix(arguments: argparse.Namespace) -> int:
@@ -128,8 +124,8 @@ def _filters(arguments: argparse.Namespace, settings: Catalog) -> matrix.Filters
     )
 
 
-def _parsed(flag: str, parse: Callable[[str], str], given: list[str]) -> list[str]:
+def _parsed(flag: str, parse: Callable[[str], str], arguments: list[str]) -> list[str]:
     try:
-        return [parse(word) for word in words(given)]
+        return [parse(word) for word in words(arguments)]
     except argparse.ArgumentTypeError as error:
         raise BadInput(f"{flag}: {error}.") from None
