@@ -74,22 +74,24 @@ def test_the_settings_choose_among_the_requirements(lab, monkeypatch, setting, e
         ("2.10.0", "", "2.10.0"),
         ("2.13.0", "0.28.0", "2.11.1"),
         ("2.16.0", "0.29.2", "2.11.1"),
-        ("2.16.0a0", "0.31.0a0", "2.11.0a0"),
+        ("2.16.0a0", "0.30.0a0", "2.11.0a0"),
     ],
 )
 def test_a_companion_is_of_the_same_rocm_build(lab, server, monkeypatch, torch, vision, audio):
     monkeypatch.chdir(lab.path)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     folder = server.publish("multi", torch + ROCM, targets=GFX110X)
-    for version in "0.24.0 0.24.1 0.24.2 0.28.0 0.29.0 0.29.2 0.31.0a0".split():
+    for version in "0.24.0 0.24.1 0.24.2 0.28.0 0.29.0 0.29.2 0.30.0a0".split():
         wheel(folder, "torchvision", version + ROCM)
     for version in "2.9.0 2.9.1 2.10.0 2.11.0a0 2.11.0 2.11.1".split():
         wheel(folder, "torchaudio", version + ROCM)
     wheel(folder, "torchvision", "0.25.0+rocm7.13.0a20260502")
     wheel(folder, "torchvision", f"0.25.0{ROCM}", tag="cp39-cp39-win_amd64")
+    wheel(folder, "apex", f"1.13.0{ROCM}")
     loaded = catalog.load()
     query = WheelQuery.of(loaded, "2.10", loaded.family("gfx1100"), PYTHON, "multi-arch", torch)
-    for name, expected in (("torchvision", vision), ("torchaudio", audio)):
+    apex = "1.13.0" if torch == "2.13.0" else ""
+    for name, expected in (("torchvision", vision), ("torchaudio", audio), ("apex", apex)):
         found = companions.matching_version(name, choose(query), query, Uv())
         assert found == (expected and expected + ROCM)
 

@@ -18,6 +18,7 @@ INDUCTOR = "inductor"
 _DISCOVERED_KINDS = ("default", "distributed")
 _CI_KINDS = (*_DISCOVERED_KINDS, INDUCTOR)
 _OTHER_PLATFORMS = ("onnx", "cpp/", "test_mps", "test_metal", "test_xpu")
+_STALE = ("lazy/test_meta_kernel", "test_hub")
 _CPYTHON_FOLDER = re.compile(r"(?:^|/)cpython/v?(\d+)_(\d+)/")
 _VERIFY_DYNAMO = "tools/dynamo/verify_dynamo.py"
 _EXCLUDED = "named by --exclude"
@@ -152,6 +153,7 @@ class FileSelector:
         options = self.options
         yield _OTHER_PLATFORMS, "PyTorch's CI runs it in a job for another platform"
         yield ("spincli/",), "tests PyTorch's developer commands, which need the whole repository"
+        yield _STALE, "PyTorch's CI runs none of its tests, and they are stale or need the network"
         if options.exclude_jit_executor:
             yield upstream.listed("JIT_EXECUTOR_TESTS"), "--no-exclude-jit-executor brings it in"
         if options.exclude_quantization:

@@ -1,10 +1,12 @@
-"""Finding the torchvision and torchaudio that were built with a given torch.
+"""Finding the torchvision, torchaudio or apex that was built with a given torch.
 
 triton is not looked for: a torch that was built with one requires that exact version.
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
@@ -13,11 +15,30 @@ from gfxgate.provision import indexes
 from gfxgate.provision.uv import Uv, UvFailed
 from gfxgate.provision.wheel import Choice, WheelQuery
 
-COMPANIONS = ("torchvision", "torchaudio")
-_VISION_OFFSET = 15
-"""torch 2.10 goes with torchvision 0.25."""
-_STABLE_ABI_SINCE = {"torchvision": 14, "torchaudio": 11}
-"""The companion of this minor release of torch also works with every later one."""
+
+@dataclass(frozen=True)
+class _Numbering:
+    major: int
+    offset: int
+    """Of its minor number from torch's: torchvision 0.25 goes with torch 2.10."""
+    stable_abi: str = ""
+    """The release that works with its own torch and with every later one."""
+
+    def specifiers(self, torch: Version) -> list[str]:
+        """The releases that can go with this torch, the best first."""
+        series = f"{self.major}.{torch.minor + self.offset}"
+        found = [f"=={series}.{torch.micro}", f"=={series}.*"]
+        if self.stable_abi and Version(self.stable_abi).minor < torch.minor + self.offset:
+            found.append(f"~={self.stable_abi}")
+        return found
+
+
+_NUMBERINGS = {
+    "torchvision": _Numbering(0, 15, "0.29.2"),
+    "torchaudio": _Numbering(2, 0, "2.11.0"),
+    "apex": _Numbering(1, 0),
+}
+COMPANIONS = tuple(_NUMBERINGS)
 
 
 def matching_version(name: str, choice: Choice, query: WheelQuery, uv: Uv) -> str:
@@ -26,30 +47,22 @@ def matching_version(name: str, choice: Choice, query: WheelQuery, uv: Uv) -> st
         if project == name:
             return str(version)
     torch = Version(choice.wheel.version)
+    specifiers = _NUMBERINGS[name].specifiers(torch)
     if not choice.index_urls:
-        return _on_usual_index(name, torch, query, uv)
-    fitting = [
+        # PyPI's apex is an unrelated project.
+        return "" if name == "apex" else _on_usual_index(name, specifiers, query, uv)
+    newest_first = [
         build.version
         for index in choice.index_urls
         for build in indexes.builds(index, name)
         if _same_build(Version(build.version), torch) and build.fits(query.python, query.os)
     ]
-    for series in _series(name, torch):
-        newest_first = [version for version in fitting if versions.series(version) == series]
-        if newest_first:
-            return min(newest_first, key=lambda version: not _same_patch(name, version, torch))
+    # A ROCm build has one nightly of each companion, whose number may have stopped following torch.
+    for specifier in [*specifiers, ""] if torch.is_prerelease else specifiers:
+        for candidate in newest_first:
+            if Version(candidate).base_version in SpecifierSet(specifier):
+                return candidate
     return ""
-
-
-def _series(name: str, torch: Version) -> list[str]:
-    """The companion's release that was made for this torch, and then any older one that works."""
-    minors = dict.fromkeys([torch.minor, min(torch.minor, _STABLE_ABI_SINCE[name])])
-    return [f"0.{one + _VISION_OFFSET}" if name == "torchvision" else f"2.{one}" for one in minors]
-
-
-def _same_patch(name: str, version: str, torch: Version) -> bool:
-    own = _series(name, torch)[0]
-    return Version(version).release == Version(f"{own}.{torch.micro}").release
 
 
 def _same_build(companion: Version, torch: Version) -> bool:
@@ -61,10 +74,7 @@ def _same_build(companion: Version, torch: Version) -> bool:
     )
 
 
-def _on_usual_index(name: str, torch: Version, query: WheelQuery, uv: Uv) -> str:
-    series = _series(name, torch)
-    specifiers = [f"=={series[0]}.{torch.micro}"]
-    specifiers += [f"~={series[-1]}.0"] if torch.minor >= _STABLE_ABI_SINCE[name] else []
+def _on_usual_index(name: str, specifiers: list[str], query: WheelQuery, uv: Uv) -> str:
     for specifier in specifiers:
         with suppress(UvFailed):
             return uv.pick(name + specifier, query.python, query.os)

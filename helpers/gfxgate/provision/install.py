@@ -23,7 +23,7 @@ from gfxgate.provision.uv import UvFailed
 from gfxgate.provision.venv import Venv
 from gfxgate.provision.wheel import Choice, WheelQuery
 
-_RESERVED = re.compile(r"torch(vision|audio)?|rocm.*|amd-.*|(pytorch-)?triton(-.*)?")
+_RESERVED = re.compile(r"torch(vision|audio)?|apex|rocm.*|amd-.*|(pytorch-)?triton(-.*)?")
 
 
 def is_reserved(name: str) -> bool:
@@ -74,7 +74,7 @@ class Installer:
             self._walk(self.venv.requirements_of("rocm", {"devel"}))
 
     def companion(self, name: str, version: str) -> None:
-        """Add torchvision or torchaudio, or leave the venv without it if that fails."""
+        """Add a companion of torch, or leave the venv without it if that fails."""
         try:
             self._with_dependencies(name, version)
         except Blocked:
