@@ -1,6 +1,5 @@
 """The environment under test: one that we build and stamp, or one that the user gave."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -53,7 +52,7 @@ class ExistingEnv:
         """Refuse a GPU that the installed build is known to have no code for."""
 
     def install_test_packages(
-        self, find_needs: Callable[[], Needs], environ: Mapping[str, str] = os.environ
+        self, find_needs: Callable[[], Needs], environ: Mapping[str, str]
     ) -> TestPackages:
         """Install nothing, and say what is missing. `environ` is that of the workers."""
         return TestPackages(unavailable=PackageCheck(self.python, environ).for_files(find_needs()))
@@ -139,7 +138,7 @@ class ManagedEnv(ExistingEnv):
             )
 
     def install_test_packages(
-        self, find_needs: Callable[[], Needs], environ: Mapping[str, str] = os.environ
+        self, find_needs: Callable[[], Needs], environ: Mapping[str, str]
     ) -> TestPackages:
         installer = Installer(self._venv, self._query, self._choice)
         return PackageInstaller(installer, find_needs()).install()
@@ -160,6 +159,6 @@ class DryRunEnv(ManagedEnv):
         pass
 
     def install_test_packages(
-        self, find_needs: Callable[[], Needs], environ: Mapping[str, str] = os.environ
+        self, find_needs: Callable[[], Needs], environ: Mapping[str, str]
     ) -> TestPackages:
         return TestPackages()
