@@ -80,8 +80,9 @@ def test_the_first_worker_imports_torch_during_the_device_check(lab):
         while probing and not os.path.exists(early): time.sleep(0.02)
         """,
     )
-    lab.tests(
-        "import torch\ndef test_one(): assert (DESK / 'early').read_text() == f'{os.getpid()}\\n'"
+    lab.write(
+        "pytorch/test/test_a.py",
+        f"import torch, os\ndef test_one(): assert int(open(r'{lab.path / 'early'}').read()) == os.getpid()",
     )
     for family in ("cpu", "gfx110X"):
         words = "--family", family, "--retries", "0", "--device-timeout", "60"
