@@ -124,13 +124,20 @@ def test_the_docs_name_every_command_and_flag_and_only_real_ones(capsys, monkeyp
     assert set().union(*real.values()) - flags_in(manual) - {"help"} == set()
     for name, flags in real.items():
         for line in re.findall(rf"gfxgate {name} ([^`|&\n]*)", manual):
-            assert flags_in(line.partition(" -- ")[0]) <= flags, line
+            assert flags_in(re.sub(r'"[^"]*"| -- .*', "", line)) <= flags, line
+
+
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_in_the_docs_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), (page, target)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or anchor in anchors_in(target), (page, path, anchor)
 
 
 def test_the_workflow_uses_only_what_the_matrix_gives(lab):
