@@ -39,7 +39,7 @@ def _decide(run: Run) -> tuple[Verdict, str]:
     if kind in BLOCKING:
         return Verdict.BLOCKED, why
     missing = f"{counts[Outcome.NOT_RUN]:,} not run" if counts[Outcome.NOT_RUN] else ""
-    if missing or why or run.gaps:
+    if missing or run.stop or run.gaps:
         return Verdict.INCOMPLETE, "; ".join(filter(None, [*run.gaps, missing, why]))
     if executed(counts):
         return Verdict.PASSED, f"{executed(counts):,} ran, and nothing unexpected happened"
