@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from gfxgate.history import baseline, reading, store
 from gfxgate.history.baseline import HistoryBaseline
-from gfxgate.records import Stop, Wheel
+from gfxgate.records import Host, Stop, Wheel
 from gfxgate.results import merge
 from lab import ROOT
 from nights import BLOCKED, CELL, build, of_letter, started
@@ -80,6 +80,22 @@ def test_a_lost_shard_is_not_borrowed_from_the_night_before(nights):
         for shard in shards:
             nights.run(night, [(X, Y)[shard - 1]], shard=(shard, 2), wheel=Wheel("2.10.0"))
     assert verdicts(nights) == [("passed", 2), ("incomplete", 1), ("passed", 2)]
+
+
+@pytest.mark.parametrize(("hours", "job"), [(9, ""), (23, "https://ci.invalid/actions/runs/{}")])
+def test_a_rerun_does_not_join_the_next_night_of_a_frozen_wheel(nights, hours, job):
+    def shard(night, number, results, hours=0):
+        hosts = (Host(job_url=job.format(night)),)
+        nights.run(
+            night, results, shard=(number, 2), hours=hours, wheel=Wheel("2.10.0"), hosts=hosts
+        )
+
+    shard(1, 1, [X])
+    shard(1, 2, [result("test_y", "failed")])
+    shard(1, 2, [Y], hours)
+    shard(2, 1, [X])
+    shard(2, 2, [Y], hours=0.1)
+    assert verdicts(nights) == [("passed", 2)] * 2
 
 
 def test_a_rerun_that_tested_nothing_does_not_erase_a_failure(nights):

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from gfxgate import catalog, console, values
-from gfxgate.cli import history_fetch, history_file
+from gfxgate.cli import history_fetch, history_file, shared_flags
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.errors import BadInput
 from gfxgate.records import Verdict
 from gfxgate.results import attempts
-from gfxgate.results.review import MOST_DROP
 from gfxgate.text import count, redact
 
 _Answer = TypeVar("_Answer")
@@ -52,15 +51,10 @@ def add_commands(commands: Commands) -> None:
         help="delete the runs that started earlier",
     )
     question("test", test).add_argument("id", metavar="ID", help="a test's id or name, or a file")
-    for parser in (question("good", good), page_parser := question("page", page)):
-        parser.add_argument(
-            "--max-drop",
-            type=values.whole(0, 100),
-            default=round(100 * MOST_DROP),
-            metavar="PERCENT",
-            help="the fall in the number of tests that a good run may have (%(default)s)",
-        )
-    page_parser.add_argument(
+    shared_flags.add_max_drop(question("good", good))
+    parser = question("page", page)
+    shared_flags.add_max_drop(parser)
+    parser.add_argument(
         "--out", required=True, type=values.path, metavar="DIR", help="the site's folder"
     )
     question("runners", runners)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gfxgate import catalog, console, files, values
 from gfxgate.catalog import SYSTEMS, Channel, Family, Suite
-from gfxgate.cli import run_options
+from gfxgate.cli import run_options, shared_flags
 from gfxgate.cli.parsing import Parser
 from gfxgate.errors import BadInput
 from gfxgate.text import unknown
@@ -64,27 +64,21 @@ def asked(arguments: argparse.Namespace) -> Iterator[tuple["History", "Filters"]
 
     with reading.opened(named_or_default(arguments)) as history:
         settings, cells = catalog.load(), history.cells()
-
-        def chosen(name: str) -> list[str]:
-            return [
-                word
-                for value in getattr(arguments, name)
-                for word in value.replace(",", " ").split()
-            ]
+        chosen = {name: shared_flags.words(getattr(arguments, name)) for name in _FILTERS}
 
         def checked(
             name: str, in_file: Sequence[str], lookup: Callable[[str], Channel | Family | Suite]
         ) -> list[str]:
             """A name must be in the file or the catalog: a typo is not an empty answer."""
-            return [word if word in in_file else lookup(word).name for word in chosen(name)]
+            return [word if word in in_file else lookup(word).name for word in chosen[name]]
 
-        for name in set(chosen("systems")) - set(SYSTEMS):
+        for name in set(chosen["systems"]) - set(SYSTEMS):
             raise BadInput(unknown("system", name, SYSTEMS))
         filters = reading.Filters(
             channels=checked("channels", [cell.channel for cell in cells], settings.channel),
             families=checked("families", [cell.family for cell in cells], settings.family),
-            systems=chosen("systems"),
-            pythons=chosen("pythons"),
+            systems=chosen["systems"],
+            pythons=chosen["pythons"],
             suites=checked("suites", [cell.suite for cell in cells], settings.suite),
             since=summaries.days_ago(arguments.days) if arguments.days else "",
         )

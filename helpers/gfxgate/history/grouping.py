@@ -4,6 +4,7 @@ A run's folder does not say which night it belongs to, and a frozen channel test
 every night, so shards are grouped by what they tested and by when they started.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -74,15 +75,29 @@ def _progress(attempt: Summary) -> tuple[int, str, bool, str]:
 
 
 def _by_night(singles: list[Group]) -> list[Group]:
-    groups: list[Group] = []
+    nights: list[tuple[Group, datetime]] = []
     for single in singles:
         (attempt,) = single.attempts
-        latest = next((one for one in reversed(groups) if one.takes(attempt, NIGHT)), None)
+        open_nights = (
+            group
+            for group, ends in reversed(nights)
+            if _moment(attempt) < ends
+            and group.takes(attempt, NIGHT)
+            and _workflow_run(attempt) == _workflow_run(group.attempts[0])
+        )
+        latest = next(open_nights, None)
         if latest and attempt.shard not in latest.shards:
             latest.absorb(single)
         else:
-            groups.append(single)
-    return groups
+            # A second attempt within one night must not take in the shards of the next night.
+            nights.append((single, _moment(latest.attempts[0] if latest else attempt) + NIGHT))
+    return [group for group, _ in nights]
+
+
+def _workflow_run(attempt: Summary) -> str:
+    """Of the engines, only GitHub Actions says in a job's address which run it is a part of."""
+    found = re.search(r"/actions/runs/(\d+)", attempt.job_url)
+    return found[1] if found else ""
 
 
 def _with_reruns(nights: list[Group]) -> list[Group]:
