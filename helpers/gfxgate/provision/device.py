@@ -8,7 +8,6 @@ from gfxgate.catalog import Family
 from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault
 from gfxgate.provision import host, waits
 from gfxgate.provision.checks import GIB, size
-from gfxgate.provision.probe import INSIDE as INSIDE
 from gfxgate.provision.probe import Health, Prober, Torch, driver_advice
 from gfxgate.provision.visibility import Visibility
 from gfxgate.records import Gpu
