@@ -124,6 +124,14 @@ def test_a_folders_packages_take_their_companions_from_the_wheels_index(lab, ser
     assert (installed["torchvision"], "numpy" in installed) == (f"0.25.0{ROCM}", False)
 
 
+def test_suites_that_share_a_venv_each_get_their_own_versions(lab, server):
+    suites = [f"[suites.v{n}]\nfolder = 'pytorch'\npackages = ['numpy=={n}']\n" for n in (1, 2)]
+    lab.write("gfxgate.toml", lab.read("gfxgate.toml") + "".join(suites))
+    for version in (1, 2, 1):
+        run(lab, "--family", "cpu", "--suite", f"v{version}", "--install-only").exits(0)
+        assert list(lab.path.glob(f".gfxgate/venvs/**/numpy-{version}.0.dist-info"))
+
+
 def test_a_venv_that_lacks_a_package_is_told_so_and_the_wheel_is_not_blamed(lab):
     lab.tests("import expecttest", passing("a"))
     ran = lab.run().exits(3, "lacks expecttest", "Install with: uv pip install")

@@ -32,6 +32,8 @@ def joined(words: Iterable[str]) -> list[str]:
     names: list[str] = []
     file = ""
     for word in (word.strip() for word in words):
+        if not word.strip(ids.SEPARATOR):
+            raise BadInput(f"{word!r} names no test. Is a variable in the command empty?")
         first, rest = ids.file_of(word), ids.name_of(word)
         if found := _CLASS_FIRST.fullmatch(first):
             if file and names[-1] == file:

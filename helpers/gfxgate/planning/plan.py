@@ -29,6 +29,8 @@ def make(
     if options.debug:
         tasks = [task for task in tasks if matcher.about(task.file)]
     measured = by_task(durations)
+    if selector.suite.folder and selector.suite.kind != "bundled":
+        hints = {}  # They are for PyTorch's files, whose names another project may use too.
 
     def weight(task: Task) -> float:
         if hiding_rule(task, matcher, options) is not None:

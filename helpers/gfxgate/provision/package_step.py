@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
+from packaging.requirements import Requirement
 
 from gfxgate import console
 from gfxgate.errors import NoWheel, Unreachable
@@ -18,6 +19,8 @@ from gfxgate.text import first_line
 
 @dataclass(frozen=True)
 class TestPackages:
+    __test__ = False  # Not a class for pytest to collect.
+
     versions: dict[str, str] = field(default_factory=dict)
     """Of all that the venv holds; empty if nothing can have changed."""
     unavailable: tuple[str, ...] = ()
@@ -52,11 +55,12 @@ class PackageInstaller:
         needs, stamp = self._needs, self._current_stamp()
         applicable = filter(self._venv.applies, needs.optional)
         optional = list(dict.fromkeys(str(one).partition(";")[0] for one in applicable))
-        # An optional package is stamped apart, since its presence there proves no installation.
+        # An optional package is marked, since it is stamped even if it could not be installed.
         requested = {*needs.packages, *(f"{one}?" for one in optional)}
         pins = digest(sorted(map(str, needs.pins))) if needs.pins else ""
         # A suite that pins nothing accepts what another suite installed.
-        if requested <= set(stamp.packages) and pins in ("", stamp.pins):
+        was_installed = requested <= set(stamp.packages) and pins in ("", stamp.pins)
+        if was_installed and self._venv.satisfies(map(Requirement, needs.packages)):
             return stamp
         more = f", and {len(optional)} more from the checkout's requirements" if optional else ""
         console.step("packages", f"installing {', '.join(sorted(needs.packages))}{more}")

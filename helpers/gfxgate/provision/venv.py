@@ -3,7 +3,7 @@
 import importlib.metadata
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -149,6 +149,14 @@ class Venv:
             for pattern in patterns
             for folder in self.path.glob(pattern)
         }
+
+    def satisfies(self, requirements: Iterable[Requirement]) -> bool:
+        installed = self.installed()
+        return all(
+            (found := installed.get(canonicalize_name(one.name)))
+            and one.specifier.contains(found.version, prereleases=True)
+            for one in filter(self.applies, requirements)
+        )
 
     def applies(self, requirement: Requirement, extra: str = "") -> bool:
         """Whether a requirement's marker holds in this venv."""
