@@ -49,7 +49,7 @@ def test_a_teardown_above_the_test_fails_the_file(lab):
     assert ran.results["test_a.py"]["message"] == "in the teardown of TestA: OSError: left a mess"
 
 
-@pytest.mark.parametrize("flag", ["--setup-only", "--fixtures"])
+@pytest.mark.parametrize("flag", ["--setup-only", "--fixtures", "--log-file-format=x"])
 def test_a_test_that_was_not_called_has_not_passed(lab, flag):
     lab.tests("def test_one(): assert 0")
     ran = lab.run(f"--pytest-arg={flag}")

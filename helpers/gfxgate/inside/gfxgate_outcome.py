@@ -62,6 +62,18 @@ def of_teardown(name: str, raised: pytest.ExceptionInfo[BaseException]) -> Field
     return {"message": _cut(message, 2000), "detail": _cut(detail, 8000)}
 
 
+def of_internal_error(raised: pytest.ExceptionInfo[BaseException]) -> Fields:
+    """For an error in pytest or a conftest before any test. It counts only if torch raised it."""
+    modules = (entry.frame.f_globals.get("__name__", "") for entry in raised.traceback)
+    return {
+        "outcome": "failed"
+        if any(name.split(".")[0] == "torch" for name in modules)
+        else "not-run",
+        "message": _cut(f"pytest could not start: {raised.exconly()}", 2000),
+        "detail": _cut(str(raised.getrepr(style="native")), 8000),
+    }
+
+
 def left_poison_pill(item: pytest.Item | None, result: Fields) -> bool:
     """After a failure, torch's MultiProcContinuousTest skips the rest of its class."""
     is_set = getattr(getattr(item, "cls", None), "poison_pill", None) is True

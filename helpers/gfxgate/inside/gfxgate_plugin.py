@@ -21,6 +21,7 @@ from gfxgate_ids import identify, is_file
 
 _clock = time.perf_counter  # Taken now, since a test may mock the clock.
 _MAX_CAPTURED_LOG = 1 << 20
+_NO_TESTS = gfxgate_outcome.not_run("pytest ran no tests; check --pytest-arg")
 
 
 class Plugin:
@@ -36,7 +37,8 @@ class Plugin:
         self._items: dict[str, pytest.Item] = {}
         self._collect_reports: list[pytest.CollectReport] = []
         self._reports: list[pytest.TestReport] = []
-        self.reached_tests = False
+        self.early_end: gfxgate_outcome.Fields = _NO_TESTS
+        """The file's outcome if pytest ends before its test loop, as it does with --fixtures."""
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -44,6 +46,10 @@ class Plugin:
         logs = config.pluginmanager.get_plugin("logging-plugin")
         for handler in (logs.caplog_handler, logs.report_handler) if logs else ():
             _limit(handler)
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if self.early_end:
+            self.early_end = gfxgate_outcome.of_internal_error(excinfo)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed or (report.skipped and is_file(report.nodeid)):
@@ -56,7 +62,7 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        self.reached_tests = True
+        self.early_end = {}
         self._in_flight.set("")
         unusable = gfxgate_outcome.of_file(self._collect_reports, self._order["unavailable"])
         # Asking for the GPU starts its driver, which the tests of an isolated file must do first.

@@ -25,7 +25,6 @@ def main(flags: list[str]) -> int:
 
     import gfxgate_script
     import gfxgate_session
-    from gfxgate_outcome import not_run
     from gfxgate_plugin import Plugin
 
     if "--preload" in flags:
@@ -45,11 +44,12 @@ def main(flags: list[str]) -> int:
             if pytest.version_tuple < (9,) and importlib.util.find_spec("pytest_subtests"):
                 arguments += ["-p", "subtests"]
         status = gfxgate_session.run(path, root, executed, arguments, plugin)
-        if status not in (0, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
-            return status
-        if not plugin.reached_tests:  # As with --fixtures or --help.
-            channel.send("unusable", **not_run("pytest ran no tests; check --pytest-arg"))
-        return 0  # The supervisor knows of failures already. This lets it tell a crash at exit.
+        if plugin.early_end and status != pytest.ExitCode.USAGE_ERROR:
+            channel.send("unusable", **plugin.early_end)
+            return 0
+        # The supervisor knows of failures already. A status of 0 lets it tell a crash at exit.
+        expected = (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+        return 0 if status in expected else status
 
     return gfxgate_script.run(
         path, session, in_checkout=order["in_checkout"], discovered=order["discovered"]
