@@ -8,10 +8,10 @@ from gfxgate import signs
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
 from gfxgate.processes import deaths
-from gfxgate.results.journal import Attempted
+from gfxgate.results.journal import Attempted, Withdrawn
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome
 from gfxgate.runner.worker import Kill, Phase, Worker
-from gfxgate.text import clip, last_lines
+from gfxgate.text import clip, first_line, last_lines
 
 _USAGE_ERROR = 4
 _ABOUT_THE_COMMAND_LINE = re.compile(r": error: |Wrong expression passed to|pytest\.ini")
@@ -78,6 +78,13 @@ def as_suspect(found: Attempted, fault: str) -> Attempted:
     message = f"suspect: it was in flight when {fault}"
     attempt = replace(found.attempt, outcome=Outcome.NOT_RUN, message=message, suspect=True)
     return replace(found, attempt=attempt)
+
+
+def withdrawn(result: Attempted, reason: str) -> Withdrawn:
+    """The event that takes a result back. Its message keeps what the test had said."""
+    attempt = result.attempt
+    message = ": ".join(filter(None, [reason, first_line(attempt.message)]))
+    return Withdrawn(*result.key, attempt.worker, attempt.position, message)
 
 
 def shows_broken_wheel(attempt: Attempt) -> bool:

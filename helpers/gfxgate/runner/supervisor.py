@@ -67,7 +67,7 @@ class Supervisor:
     def run(self) -> Stop | None:
         """Work until all is done, or return why not."""
         try:
-            while self._has_work() and not self._triage.must_stop:
+            while self._has_work() and not self._triage.machine_faults.fatal:
                 if stop := self._hooks.should_stop() or self._schedule():
                     return stop
                 for name, batch in self._system.receive(_TICK):
@@ -77,7 +77,7 @@ class Supervisor:
                 self._flush()
                 working = self._scheduler.working
                 self._hooks.on_tick((w.activity, w.seconds_in_phase) for w in working if w.slot)
-            return self._triage.machine_fault
+            return self._triage.machine_faults.stop
         finally:
             self._shut_down()
             self._journal.close()

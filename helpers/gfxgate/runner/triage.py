@@ -3,24 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from gfxgate import ids
-from gfxgate.errors import StopKind
-from gfxgate.records import Gpu, Stop, task_of
-from gfxgate.results.journal import Attempted, Event, Fault, Suspected, Withdrawn
+from gfxgate.records import Gpu, task_of
+from gfxgate.results.journal import Attempted, Event, Fault, Suspected
 from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import FAILURES, Outcome
 from gfxgate.runner import blame
 from gfxgate.runner.backlog import Backlog
+from gfxgate.runner.machine_faults import MachineFaults
 from gfxgate.runner.pool import Exclusivity, Pool
 from gfxgate.runner.scheduler import Scheduler, kill_all
 from gfxgate.runner.system import GpuFault, System
 from gfxgate.runner.unverified import Unverified, in_doubt
 from gfxgate.runner.worker import Kill, Phase, Worker
-from gfxgate.text import first_line
 
-_MOST_MACHINE_FAULTS = 10
 _GPU_FAILED = "its GPU stopped working"
 
 
@@ -44,9 +40,8 @@ class Triage:
         scheduler: Scheduler,
     ) -> None:
         self.checks: dict[str, _Check] = {}
-        self.machine_fault: Stop | None = None
-        """Why the run is blocked, even if it goes on to its end."""
-        self.must_stop = False
+        """Those in progress, by name."""
+        self.machine_faults = MachineFaults(system, ledger, record)
         self._system = system
         self._ledger = ledger
         self._record = record
@@ -55,12 +50,11 @@ class Triage:
         self._scheduler = scheduler
         self._tasks = {task.key: task for task in ledger.tasks}
         self._unverified = Unverified()
-        self._machine_faults = 0
 
     def accept(self, worker: Worker, found: Attempted, *, verified: bool = False) -> None:
         """Record an attempt. Unless it is `verified`, a later GPU check may withdraw it."""
         failed = found.attempt.outcome in FAILURES
-        if failed and self._excuse_for_machine(worker, found):
+        if failed and self.machine_faults.absorb(found):
             return
         self._record(found)
         if not (verified or blame.shows_broken_wheel(found.attempt)):
@@ -105,28 +99,20 @@ class Triage:
 
     def on_checked(self, name: str, faults: dict[Gpu, GpuFault]) -> None:
         check = self.checks.pop(name)
-        worker, found = check.worker, check.found
-        faulty = [gpu for gpu in check.marks if gpu in faults or gpu not in self._pool.gpus]
-        suspect = found if worker and not worker.unusable else None
-        if worker and found and not faulty:
+        worker, found, suspect = check.worker, check.found, None
+        healthy = [gpu for gpu in check.marks if gpu in self._pool.gpus and gpu not in faults]
+        for gpu in healthy:
+            self._unverified.verify(gpu, check.marks[gpu])
+        if worker and found and len(healthy) == len(check.marks):
             self._conclude(worker, found, verified=True)
-        elif worker and suspect:
+        elif worker and found and not worker.unusable:
+            suspect = found
             self._record(blame.as_suspect(suspect, _GPU_FAILED))
             if ids.is_file(suspect.id) and not worker.tests_run:
                 self._backlog.abandon(worker.job.task)
-        for gpu, mark in check.marks.items():
-            if gpu not in faulty:
-                self._unverified.verify(gpu, mark)
-                continue
-            fault = faults.get(gpu)
-            sudden = bool(
-                fault and not fault.wrong_results and suspect and not ids.is_file(suspect.id)
-            )
-            results = self._unverified.take(gpu)
-            for number, result in enumerate(in_doubt(results, sudden=sudden)):
-                self._withdraw(result, gpu, first=not (number or suspect))
-            if fault and gpu in self._pool.gpus:
-                self._retire(gpu, fault.message, suspect)
+        for gpu, fault in faults.items():
+            if gpu in self._pool.gpus:
+                self._retire(gpu, fault, suspect)
         if worker:
             self._scheduler.release(worker)
 
@@ -139,14 +125,16 @@ class Triage:
         self._system.check_gpus(name, gpus, thorough=thorough)
 
     def _conclude(self, worker: Worker, found: Attempted | None, *, verified: bool) -> None:
+        """Act on the exit of a worker whose GPUs, if it had any, are not the cause."""
         job = worker.job
         if not found:
             worker.assigned.extendleft(filter(None, [worker.test]))
         elif (
-            found.attempt.outcome is Outcome.SKIPPED and worker.poisoned_by and worker.tests_run > 1
+            worker.poisoned_by
+            and found.attempt.outcome is Outcome.SKIPPED
+            and found.attempt.position
         ):
-            # It skipped itself because an earlier test had broken the process's device.
-            self._record(Withdrawn(*found.key, worker.name, found.attempt.position))
+            self._record(blame.withdrawn(found, "an earlier test had broken the process's device"))
             worker.assigned.appendleft(found.id)
         else:
             self.accept(worker, found, verified=verified)
@@ -162,56 +150,25 @@ class Triage:
         if attempt not in self._ledger.attempts.get(key, ()):
             return  # Its worker had a second faulty GPU.
         # A teardown cannot be run again, and a test that a second GPU fails under may be the cause.
-        suspect = _failed_teardown(result) or (first and key in self._ledger.withdrawn)
-        message = f"{gpu} failed its check after this test had {attempt.outcome}"
-        self._record(Withdrawn(*key, attempt.worker, attempt.position, _quoting(message, result)))
+        teardown = ids.is_file(result.id) and attempt.outcome in FAILURES
+        suspect = teardown or (first and key in self._ledger.withdrawn)
+        self._record(
+            blame.withdrawn(result, f"{gpu} failed its check after this {attempt.outcome}")
+        )
         if suspect:
             self._record(blame.as_suspect(result, _GPU_FAILED))
         else:
             self._backlog.requeue(self._tasks[task_of(key)], result.id)
 
-    def _retire(self, gpu: Gpu, fault: str, suspect: Attempted | None) -> None:
+    def _retire(self, gpu: Gpu, fault: GpuFault, suspect: Attempted | None) -> None:
+        sudden = not fault.wrong_results and suspect is not None and not ids.is_file(suspect.id)
+        for number, result in enumerate(in_doubt(self._unverified.take(gpu), sudden=sudden)):
+            self._withdraw(result, gpu, first=not (number or suspect))
         self._pool.gpus.remove(gpu)
         named = f" (the suspect is {suspect.id})" if suspect else ""
-        message = f"{gpu} was retired{named}: {fault}"
+        message = f"{gpu} was retired{named}: {fault.message}"
         self._record(Fault(message))
         kill_all((w for w in self._scheduler.workers.values() if gpu in w.gpus), Kill.FAULTY_GPU)
         if self._pool.exhausted:
             left = "too few healthy GPUs are" if self._pool.gpus else "no healthy GPU is"
-            self.machine_fault = Stop(StopKind.MACHINE, f"{left} left: {message}")
-            self.must_stop = True
-
-    def _excuse_for_machine(self, worker: Worker, found: Attempted) -> bool:
-        """If a failure comes from a full disk or the like, leave its test for --resume."""
-        attempt = found.attempt
-        if folder := self._system.full_disk():
-            cause, advice = f"the disk that holds {folder} is full", "Free space, or move TMPDIR."
-        elif (sign := blame.machine_sign(attempt)) and not self._rule_names_error(found):
-            cause, advice = sign.meaning, sign.advice
-        else:
-            return False
-        message = _quoting(cause, found)
-        if ids.is_file(found.id) and attempt.position:
-            not_run = replace(attempt, outcome=Outcome.NOT_RUN, message=message)
-            self._record(replace(found, attempt=not_run))
-        else:
-            self._record(Withdrawn(*found.key, attempt.worker, attempt.position, message))
-        fault = f"{cause}, so {found.id} is not blamed"
-        self._record(Fault(fault))
-        self._machine_faults += 1
-        self.machine_fault = Stop(StopKind.MACHINE, f"{fault}. {advice} Then use --resume.")
-        self.must_stop |= bool(folder) or self._machine_faults >= _MOST_MACHINE_FAULTS
-        return True
-
-    def _rule_names_error(self, found: Attempted) -> bool:
-        rules = self._ledger.rules(found.key)
-        return any(rule.error and rule.excuses(found.attempt.message) for rule in rules)
-
-
-def _failed_teardown(result: Attempted) -> bool:
-    return ids.is_file(result.id) and result.attempt.outcome in FAILURES
-
-
-def _quoting(reason: str, result: Attempted) -> str:
-    said = first_line(result.attempt.message)
-    return f"{reason}: {said}" if said else reason
+            self.machine_faults.block(f"{left} left: {message}", fatal=True)
