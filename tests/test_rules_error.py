@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 from gfxgate import catalog
+from gfxgate.options import Options
 from gfxgate.records import Rule
 from gfxgate.results.excuses import excusing
 from gfxgate.results.outcomes import Attempt, Outcome
@@ -111,3 +112,11 @@ def test_a_suffix_is_taken_in_any_case(lab):
         (("*test_old*",), ("2.9",)),
         (("test_mine",), ()),
     ]
+
+
+def test_a_narrowed_run_does_not_clear_a_name_that_may_stand_for_more_tests(lab):
+    record(lab.path / "run", [result("test_x")], options=Options(keyword="TestA"))
+    rules = *lab.rules({"tests": ["test_x", "TestA::test_x"]}), "--no-default-skips"
+    audit = lab.gfxgate("skips", "audit", *rules, "--repeat", "0", "--runs", "run", "--write")
+    audit.exits(0, "test_x: it passed, but only in runs that may have left out")
+    assert 'tests = ["test_x"]' in lab.read("rules.toml")

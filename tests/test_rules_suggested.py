@@ -170,7 +170,8 @@ def test_no_rule_for_the_machines_fault_or_for_victims_of_order(lab):
 def test_an_older_run_counts_as_much_as_a_newer_one(lab):
     record(lab.path / "red", [result("test_x", "failed", "Boom")])
     record(lab.path / "green", [result("test_x")], started="2026-01-02T00:00:00")
-    suggested = lab.gfxgate("skips", "suggest", "red", "green")
+    lab.gfxgate("report", "red", "--out", "copy").exits(0)
+    suggested = lab.gfxgate("skips", "suggest", "red", "green", "copy")
     suggested.exits(0, '+action = "flaky"', "Failed in 1 of 2 runs (50%): Boom")
 
     rules = lab.rules({"tests": "test_x", "action": "xfail"})

@@ -159,6 +159,8 @@ def _weigh(finding: Finding, observations: list[Observation], sources: list[Sour
         finding.wait = f"it passed, but this {finding.rule.action} rule needs {more}"
     elif history and any(one.state is State.UNTESTED for one in runs[-1]):
         finding.waiting_in.append(runs[-1][0].setup)
+    elif any(one.passed for one in observations):
+        finding.wait = "it passed, but only in runs that may have left out some of its tests"
 
 
 def _passes_needed(rule: Rule, failed: Sequence[int], *, history: bool) -> int:

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 
-from gfxgate.results import attempts, merge
+from gfxgate.results import attempts, merge, overview
 from gfxgate.results.attempts import Shard
 from gfxgate.results.gaps import DAMAGE, gaps_of
 from gfxgate.rules.evidence import Evidence
@@ -13,10 +14,25 @@ def add_runs(evidence: Evidence, paths: Sequence[str]) -> list[str]:
     """Add the runs at or below `paths`, and return what could not be read."""
     found = attempts.found_in(paths)
     problems = list(found.problems)
-    for merged in map(merge.of_attempts, _whole_runs(found.shards)):
+    for merged in map(merge.of_attempts, _whole_runs(_without_copies(found.shards))):
         problems += (gap.message for gap in gaps_of(merged.run) if gap.kind in DAMAGE)
         evidence.add(merged.run, merged.results)
     return problems
+
+
+def _without_copies(shards: Sequence[Shard]) -> list[Shard]:
+    """`report` writes a merged copy of each run, which counts only if its shards are absent."""
+
+    def is_copy(folder: Path) -> bool:
+        report = folder.parent.parent if folder.parent.name == overview.CELLS else folder
+        return (report / overview.NAME).is_file()
+
+    originals = {(run.cell, run.started) for found, run in shards if not is_copy(found.path)}
+    return [
+        (found, run)
+        for found, run in shards
+        if not ((run.cell, run.started) in originals and is_copy(found.path))
+    ]
 
 
 def _whole_runs(shards: Sequence[Shard]) -> list[list[Shard]]:

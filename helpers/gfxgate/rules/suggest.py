@@ -138,7 +138,8 @@ class _Test:
         return excused or last.state is State.SKIPPED or self._evidence.is_gone(self._id, last)
 
     def _is_unexpected(self, seen: Observation, failure: Failure) -> bool:
-        if failure.suspect:
+        outside_tests = ids.is_file(self._id) and self._has_tests(seen)
+        if failure.suspect and not outside_tests:
             self._offer_suspect(seen.setup, failure)
         elif seen.source.blocked or failure.excused:
             pass
@@ -146,7 +147,7 @@ class _Test:
             self._refuse(Refusal.COVERED)
         elif failure.innocent:
             self._refuse(Refusal.INNOCENT)
-        elif ids.is_file(self._id) and self._has_tests(seen):
+        elif outside_tests:
             self._refuse(Refusal.OUTSIDE_TESTS)
         else:
             return True
