@@ -37,7 +37,9 @@ def page(browser):
 
 @pytest.fixture(scope="module")
 def night(tmp_path_factory):
-    return recorded.night(tmp_path_factory.mktemp("night"))[1] / "report.html"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(html, "ROWS_BUILT_AT_ONCE", 0)  # As most rows of a large night are.
+        return recorded.night(tmp_path_factory.mktemp("night"))[1] / "report.html"
 
 
 @pytest.fixture
@@ -144,6 +146,7 @@ def test_any_test_is_found_with_its_outcome_in_each_cell(tab):
     assert found("test_hidden")[0].startswith("deselected skip rule at rules.toml:1: Hangs.")
     assert "invalid device function xfail rule at rules.toml:7" in found("test_excused")[1]
     assert found("a warning of MIOpen")[1].startswith("failed new")
+    assert found('pytorch/test/test_a.py", line 12, in test_softmax')[1].startswith("failed new")
     assert found("test_nothing") == []
     assert "No test in this report matches" in tab.inner_text("#tests")
 
@@ -228,6 +231,14 @@ def test_on_a_phone_nothing_is_cut_off_or_squeezed(tab):
         assert scroller.evaluate("one => one.scrollWidth <= one.clientWidth")
     for cell in tab.locator(":is(#files, #rules) td:is(:first-child, .wide)").all():
         assert cell.bounding_box()["width"] > 300
+
+
+def test_without_scripts_a_failure_still_opens(browser, night):
+    with browser.new_context(java_script_enabled=False, offline=True) as context:
+        page = context.new_page()
+        page.goto(night.as_uri())
+        page.click(".item > summary", force=True)
+        assert "absolute difference: nan" in page.inner_text(".attempt pre")
 
 
 def test_what_does_not_fit_is_named_and_new_failures_fit_first(tmp_path, page, monkeypatch):

@@ -11,11 +11,13 @@ from gfxgate.results import tracebacks
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import release
 
-MOST_ROWS = 5000
+MOST_ROWS = 3000
 MOST_ROWS_OF_AN_ASIDE = 500
-MOST_BYTES_IN_FULL = 7_000_000
+MOST_BYTES_IN_FULL = 6_000_000
 """Rows have their tracebacks and output until they add up to this, and then only their messages."""
-MOST_BYTES = 9_000_000
+MOST_BYTES = 7_000_000
+ROWS_BUILT_AT_ONCE = 200
+"""The browser builds the contents of any further row when it is opened."""
 
 
 @dataclass
@@ -74,6 +76,7 @@ def _fill(listings: list[_Listing], several: bool) -> None:
             aside=listing.aside,
             several=several,
             in_full=size < MOST_BYTES_IN_FULL,
+            deferred=number >= ROWS_BUILT_AT_ONCE,
             text_of=tracebacks.text_of,
         )
         listing.rows.append(row)

@@ -2,6 +2,7 @@
 
 const TESTS_AT_A_TIME = 50;
 const MOST_ROWS_TO_UNFOLD = 200;
+const ENTITIES = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&#34;": '"', "&#39;": "'" };
 const [search, kind, cell, shown, clear] = ["search", "kind", "cell", "shown", "clear"].map((id) => document.getElementById(id));
 const items = all(".item");
 const groups = all(".group").map((group) => ({ group, own: all(".item", group), size: group.querySelector(".size")?.textContent, open: group.open }));
@@ -12,11 +13,18 @@ let drawn = ""; // The filter that the page shows.
 
 const keyOf = (item) => `${item.dataset.cell}/${item.querySelector("code")?.textContent}`;
 
+function buildBody(item) {
+  const deferred = item.querySelector(":scope > noscript");
+  if (deferred) deferred.outerHTML = deferred.textContent;
+}
+
 function textOf(item) {
   if (!texts.has(item)) {
     const cause = item.closest(".cause")?.firstElementChild;
     const parts = [...(cause ? all("code", cause) : []), ...all(":scope > summary, .rule, pre:not(.command)", item)];
-    texts.set(item, searchable([item.dataset.cell, ...parts.map((part) => part.textContent)].join(" ")));
+    const deferred = item.querySelector("noscript")?.textContent.match(/(?<=<pre>|<p class="rule">)[^<]*/g) ?? [];
+    const unescaped = deferred.join(" ").replace(/&[#\w]+;/g, (entity) => ENTITIES[entity]);
+    texts.set(item, searchable([item.dataset.cell, unescaped, ...parts.map((part) => part.textContent)].join(" ")));
   }
   return texts.get(item);
 }
@@ -49,7 +57,7 @@ function filterItems(filter) {
 }
 
 function draw(filter) {
-  const positions = filterItems(filter);
+  const positions = filter.active || !clear.hidden ? filterItems(filter) : new Map();
   clear.hidden = !filter.active;
   if (!results) return;
   const selected = select(results, filter, positions);
@@ -80,7 +88,9 @@ function show() {
   drawn = asked;
   for (const item of items) {
     if (item.matches("details")) item.open = state.open.length > 0 && state.open.includes(keyOf(item));
-    if (item.open) item.parentElement.open = true;
+    if (!item.open) continue;
+    item.parentElement.open = true;
+    buildBody(item);
   }
 }
 
@@ -135,7 +145,12 @@ addEventListener("popstate", () => {
   typing = false;
   showAndScroll();
 });
-new ResizeObserver(([{ target }]) => document.documentElement.style.setProperty("--bar", `${target.offsetHeight}px`)).observe(document.querySelector("nav"));
+// The browser's own "find in page" opens rows too.
+document.addEventListener("toggle", ({ target }) => target.open && buildBody(target), true);
+// Nothing may scroll to beneath the sticky bar.
+new ResizeObserver(([{ target }]) => {
+  document.documentElement.style.scrollPaddingTop = `${target.offsetHeight + 8}px`;
+}).observe(document.querySelector("nav"));
 
 showAndScroll();
 loadResults(all("option", cell).slice(1).map((option) => option.value)).then((loaded) => {

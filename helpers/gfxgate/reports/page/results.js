@@ -6,6 +6,8 @@ const SLOWEST = 25;
 // With dots for "::", a search for PyTorch's spelling `TestNN.test_x` finds the test too.
 const searchable = (text) => text.toLowerCase().replaceAll("::", ".");
 
+const textOfNote = ({ outcome, reason, rule }) => searchable([outcome, reason, rule?.source, rule?.reason, rule?.issue].join(" "));
+
 function wordsOf(query) {
   const words = searchable(query).split(/\s+/).filter(Boolean).slice(0, MOST_WORDS);
   return words.map((word) => word.replace(/^(?:.*\/)?test\/(?=.*\.py)/, ""));
@@ -18,23 +20,33 @@ async function loadResults(cellNames) {
   const packed = await new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
 
   const tests = packed.tests.split("\n");
-  const files = new Map();
-  const fileOf = Uint32Array.from(tests, (test) => {
-    const cut = test.indexOf("::");
-    const variant = test.endsWith("]") ? (/ \[\w+\]$/.exec(test)?.[0] ?? "") : "";
-    const file = cut < 0 ? test : test.slice(0, cut) + variant;
-    return files.get(file) ?? files.set(file, files.size).size - 1;
-  });
-  const notes = packed.notes.map(([outcome, kind, reason, number]) => {
-    const rule = packed.rules[number];
-    const text = searchable([outcome, reason, rule?.source, rule?.reason, rule?.issue].join(" "));
-    return { outcome, kind, reason, rule, text };
-  });
+  const notes = packed.notes.map(([outcome, kind, reason, number]) => ({ outcome, kind, reason, rule: packed.rules[number] }));
   const cells = packed.cells.map(([steps, notes, centiseconds], number) => {
     for (let at = 1; at < steps.length; at++) steps[at] += steps[at - 1];
     return { name: cellNames[number], tests: steps, notes, centiseconds };
   });
-  return { tests, searchable: searchable(packed.tests).split("\n"), files: [...files.keys()], fileOf, notes, cells };
+  let forSearch;
+  const searchableTests = () => (forSearch ??= searchable(packed.tests).split("\n"));
+  return { tests, searchableTests, notes, cells, ...filesOf(tests) };
+}
+
+// The names of the files, each with its variant, and the number of each test's file.
+function filesOf(tests) {
+  const numbers = new Map();
+  const fileOf = new Uint32Array(tests.length);
+  let file = null;
+  let fileNumber = 0;
+  tests.forEach((test, at) => {
+    const cut = test.indexOf("::");
+    const variant = test.endsWith("]") ? (/ \[\w+\]$/.exec(test)?.[0] ?? "") : "";
+    const own = cut < 0 ? test : test.slice(0, cut) + variant;
+    if (own !== file) {
+      file = own;
+      fileNumber = numbers.get(file) ?? numbers.set(file, numbers.size).size - 1;
+    }
+    fileOf[at] = fileNumber;
+  });
+  return { files: [...numbers.keys()], fileOf };
 }
 
 // The results that match a filter, and their totals. `alsoMatching` has, by cell, the positions of
@@ -42,8 +54,8 @@ async function loadResults(cellNames) {
 function select(results, { words, kind, cell }, alsoMatching) {
   const bitsIn = (text) => words.reduce((bits, word, at) => bits | (text.includes(word) << at), 0);
   const allBits = (1 << words.length) - 1;
-  const testBits = words.length ? Int32Array.from(results.searchable, bitsIn) : new Int32Array(results.tests.length);
-  const noteBits = results.notes.map((note) => bitsIn(note.text));
+  const testBits = words.length ? results.searchableTests().map(bitsIn) : new Int32Array(results.tests.length);
+  const noteBits = results.notes.map((note) => words.length && bitsIn(textOfNote(note)));
   const ofKind = results.notes.map((note) => !kind || note.outcome === kind || note.kind === kind);
 
   const byNote = new Uint32Array(results.notes.length);
@@ -82,7 +94,7 @@ function select(results, { words, kind, cell }, alsoMatching) {
 function rankedTests(results, { matchedTests }, words) {
   const [exact, others] = [[], []];
   matchedTests.forEach((matched, test) => {
-    if (matched) (words.some((word) => results.searchable[test].endsWith(word)) ? exact : others).push(test);
+    if (matched) (words.some((word) => results.searchableTests()[test].endsWith(word)) ? exact : others).push(test);
   });
   return exact.concat(others);
 }
