@@ -22,6 +22,8 @@ from gfxgate.runner import variables
 from gfxgate.tree import TestTree
 
 _RED = (*FAILURES, Outcome.NOT_RUN)
+_SKIP_CODES = range(71, 90)
+"""The statuses with which torch's distributed tests say that they lack a GPU or a backend."""
 _TIME_LIMIT = 1800
 """run_test.py's limit for a file, in seconds."""
 
@@ -100,7 +102,7 @@ class Upstream:
                 )
             results = junit_import.read([xml]) if xml.exists() else []
         by_name = {ids.name_of(result.id): result for result in results}
-        if status != 0:
+        if status != 0 and status not in _SKIP_CODES:
             # A status of 4 is pytest's refusal of the command, which is no evidence of a failure.
             return (Outcome.DESELECTED if status == 4 and tests else Outcome.FAILED), by_name
         passed = any(result.outcome is Outcome.PASSED for result in results)
