@@ -18,7 +18,7 @@ MAIN = "if __name__ == '__main__':\n    run_tests()\n"
 def test_the_file_is_the_script_for_torch_for_pickle_and_for_spawned_children(lab):
     lab.write("pytorch/test/conftest.py", "import os\nos.environ.setdefault('FIRST', 'conftest')")
     source = """
-        import multiprocessing, pickle
+        import inspect, multiprocessing, pickle
         from torch.testing._internal import common_utils
         os.environ.setdefault("FIRST", "file")
         if __name__ == "__main__":
@@ -35,11 +35,13 @@ def test_the_file_is_the_script_for_torch_for_pickle_and_for_spawned_children(la
             queue = spawn.Queue()
             spawn.Process(target=child, args=[queue]).start()
             assert type(queue.get(timeout=100)) is Point
+        def test_no_frame_slows_inspect():
+            assert all(inspect.getmodule(found.frame) for found in inspect.stack())
         def test_the_runners_are_real_again():
             assert unittest.main is unittest.TestProgram and pytest.main.__module__ == "_pytest.config"
     """
     lab.tests(UTILS, source, MAIN)
-    ran = lab.run("--retries", "0").exits(0, "7 passed")
+    ran = lab.run("--retries", "0").exits(0, "8 passed")
     assert ran.results["test_pickle"]["id"] == "test_a.py::test_pickle"
     assert len(lab.lines("executed")) == 1
 

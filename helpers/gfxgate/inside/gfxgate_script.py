@@ -81,6 +81,8 @@ class _Script:
         )
 
     def run(self) -> int:
+        # For a frame whose module is not listed, every inspect.stack() searches all modules.
+        sys.modules["gfxgate_main"] = sys.modules["__main__"]
         # multiprocessing makes the second name at import, to unpickle what spawned children send.
         sys.modules["__main__"] = sys.modules["__mp_main__"] = self._module
         sys.argv.append("--use-pytest")
