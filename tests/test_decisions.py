@@ -398,3 +398,75 @@ def test_only_an_accepted_drop_in_a_whole_run_lowers_the_expected_count(runs):
     assert next_expected(runs.passes(3, options=NARROW), lower, accept_drop=True)["gfx110X"] == 5
     for both in (Both(lower, earlier), Both(earlier, lower)):
         assert next_expected(one_file, both, accept_drop=True) == {"gfx110X": 9, "x": 7}
+
+
+def test_each_count_in_the_journal_is_checked_and_carried_forward():
+    started = journal.Started("w", "a.py", "", 1)
+    assert ledger_of(started, journal.Ended("w", 3)).damaged
+    assert ledger_of(started, journal.Ended("w", 2)).summed_up().journal_events == 3
+
+
+def test_an_overlap_or_a_missing_first_shard_is_a_gap_even_if_the_counts_add_up(runs):
+    twice = [runs.add("passed file:skipped", **shard(number, total=1)) for number in (1, 2)]
+    assert verdict(*twice) == "incomplete"
+    assert verdict(twice[1]) == "incomplete"
+
+
+def test_a_merged_run_is_one_shard_that_must_have_executed_a_test(runs):
+    plan = Plan((Task("a.py", shares=(1, 0)), Task("b.py", shares=(0, 1))))
+    folders = [
+        runs.add(results("file:skipped", file=file), **shard(n) | {"plan": plan, "collections": ()})
+        for n, file in enumerate(["a.py", "b.py"], 1)
+    ]
+    found = survey(*folders)
+    for run in (found.counterpart(CELL).run, merge.of_attempts(found.shards[CELL]).run):
+        assert (run.verdict, run.options) == ("incomplete", Options())
+        assert run.plan.tasks == (Task("a.py"), Task("b.py"))
+        assert (run.started, run.finished) == ("2026-01-10", "yes")
+
+
+def test_one_cell_does_not_stand_for_several(runs):
+    other = replace(CELL, family="gfx120X")
+    good = runs.passes(1)
+    assert survey(good).counterpart(other) is None
+    assert survey(good).counterpart(other, alone=True).run.cell == CELL
+    assert (
+        survey(good, runs.add("failed", cell=other)).counterpart(Cell(*"abcde"), alone=True) is None
+    )
+    with pytest.raises(BadInput, match="several cells"):
+        merge.one(str(good.parent))
+
+
+def test_a_report_keeps_its_verdict_its_problems_and_the_count(runs):
+    unknown = damaged(runs.passes(1), "run.json")
+    small, big = runs.passes(3), runs.passes(9)
+    overview = Review(survey(small, unknown), baseline=EarlierRuns(survey(big))).overview()
+    assert (overview.verdict, overview.cells) == ("incomplete", {CELL.name: "incomplete"})
+    assert (len(overview.problems), overview.started) == (1, "2026-01-11")
+    (small / "report.json").write_bytes(msgspec.json.encode(replace(overview, problems=())))
+    assert verdict(runs.passes(3), baseline=[small]) == "incomplete"
+    newer = runs.passes(20)
+    assert verdict(runs.passes(9), baseline=[small]) == "passed"
+    assert verdict(runs.passes(9), baseline=[small, newer]) == "incomplete"
+
+
+def test_a_baseline_counts_a_killed_run_and_each_set_of_shards(runs):
+    killed = runs.add("", finished="")
+    tests = [f"a.py::t{n}" for n in range(9)]
+    events = [journal.Collected("a.py", "", tests, 9, ""), *(tried(t, "passed") for t in tests)]
+    (killed / "journal.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(events))
+    assert verdict(runs.passes(3), baseline=[killed]) == "incomplete"
+    halves = [runs.add(results("passed " * 5, 5 * n), **shard(n + 1, 10)) for n in (0, 1)]
+    other_build = runs.passes(1, wheel=Wheel("2.10.1"), **shard(1))
+    assert verdict(runs.passes(7), baseline=[*halves, other_build]) == "incomplete"
+
+
+def test_a_drop_is_stored_only_when_it_is_accepted_now(runs):
+    stored = []
+    earlier = EarlierRuns(survey(runs.passes(9)))
+    earlier.accept_drop = stored.extend
+    for folder, accept in [(runs.passes(3, accepted_drop=True), False), (runs.passes(9), True)]:
+        next_expected(folder, earlier, accept_drop=accept)
+    assert not stored
+    next_expected(runs.passes(3), Both(earlier, earlier), accept_drop=True)
+    assert [run.expected for run in stored] == [3, 3]
