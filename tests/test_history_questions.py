@@ -161,6 +161,7 @@ def test_flaky_is_what_comes_and_goes(nights):
         test_flaky_then_broke="prppffffff",
         test_broke_and_was_fixed="ppfffppppp",
         test_broke_for_one_build="ppppfppppp",
+        test_broke_briefly_then_for_long="pfppffffpp",
         test_broke_twice="pfffppfffp",
         test_fixed_and_broke_again="ffpppppppf",
         test_never_passed="ffffffffff",

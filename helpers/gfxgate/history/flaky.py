@@ -77,8 +77,8 @@ def _comes_and_goes(ran: bytes) -> bool:
         return False
     if RETRY in ran:
         return True
-    # Two long series of failures are two regressions. Failures from the first run on, or up to
-    # the last, may be parts of longer series.
-    between = [len(series) for series in ran.strip(FAIL).split(PASS) if series]
-    series = len(closed) + bool(trailing)
-    return series >= 3 or (series == 2 and any(length < BROKEN_AFTER for length in between))
+    # Two series of failures are two regressions unless both are short. One that reaches the first
+    # or the last run may be longer than it looks, so the other must have a pass on each side.
+    lengths = [length for length in (*closed, trailing) if length]
+    enclosed = FAIL in ran.strip(FAIL)
+    return len(lengths) >= 3 or (len(lengths) == 2 and enclosed and max(lengths) < BROKEN_AFTER)

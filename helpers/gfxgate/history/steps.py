@@ -50,8 +50,9 @@ class Detector:
 
     @property
     def margin(self) -> int:
-        """For `candidates`, in double steps. It is well below what `step_in` asks for."""
-        return min(int(max(math.log(self.threshold.factor, STEP), 3.5 * self.noise) / 2), 127)
+        """For `candidates`, in double steps."""
+        least = max(math.log(self.threshold.factor, STEP), 3.5 * self.noise)
+        return min(math.ceil(least) // 2, 127)
 
     def may_step(self, series: bytes) -> bool:
         """A quick way to rule out most series."""
