@@ -67,7 +67,7 @@ class Unreachable(Blocked):
 
 
 class MachineFault(Blocked):
-    """No GPU, a sick driver, a full disk."""
+    """No GPU, a failing driver, a full disk."""
 
     kind = StopKind.MACHINE
 

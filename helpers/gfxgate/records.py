@@ -1,4 +1,4 @@
-"""What each step hands to the next, and run.json, which holds it all.
+"""The records that each step returns, and run.json, which holds it all.
 
 These shapes are stored. Add fields with defaults; anything else needs a new FORMAT and a migration.
 """
