@@ -70,11 +70,11 @@ def test_bad_input_that_is_found_late_keeps_the_results(lab):
 
 def test_resume_refuses_a_tree_that_was_edited(lab):
     lab.tests("def test_bad(): assert False", passing("later"))
-    folder = lab.run("--max-failures", "1", "--retries", "0").exits(1).folder
-    before = (folder / "run.json").read_bytes()
+    ran = lab.run("--max-failures", "1", "--retries", "0").exits(1)
+    before = ran.record
     lab.tests(passing("bad", "later"))
-    lab.gfxgate("run", "--resume", "--out", folder).exits(2, "edited after this run began")
-    assert (folder / "run.json").read_bytes() == before
+    lab.gfxgate("run", "--resume", "--out", ran.folder).exits(2, "edited after this run began")
+    assert ran.record == before
 
 
 @linux_only

@@ -110,7 +110,7 @@ class WorkerProcess:
         self._tree.kill()
 
     def last_output(self) -> tuple[str, str]:
-        return self._transcript.last_words()
+        return self._transcript.last_output()
 
     def clear_in_flight(self) -> None:
         with suppress(OSError):

@@ -76,7 +76,7 @@ class Transcript:
         except queue.Empty:
             return ""
 
-    def last_words(self) -> tuple[str, str]:
+    def last_output(self) -> tuple[str, str]:
         """The output of a process that died, and its Python stacks without pytest's own frames."""
         text = self.current()
         found = _STACKS_BEGIN.search(text)
