@@ -69,11 +69,16 @@ def test_bad_input_that_is_found_late_keeps_the_results(lab):
 
 
 def test_resume_refuses_a_tree_that_was_edited(lab):
-    lab.tests("def test_bad(): assert False", passing("later"))
+    lab.write("pytorch/test/parts/shared.py", "import deeper")
+    edited = [lab.write(f"pytorch/test/{name}.py", "") for name in ("deeper", "conftest")]
+    lab.tests("from parts.shared import *", "def test_bad(): assert False", passing("later"))
     ran = lab.run("--max-failures", "1", "--retries", "0").exits(1)
     before = ran.record
-    lab.tests(passing("bad", "later"))
-    lab.gfxgate("run", "--resume", "--out", ran.folder).exits(2, "edited after this run began")
+    for path in (*edited, lab.tree / "test" / "test_a.py"):
+        original = path.read_bytes()
+        path.write_bytes(original + b"# edited")
+        lab.gfxgate("run", "--resume", "--out", ran.folder).exits(2, "edited after this run began")
+        path.write_bytes(original)
     assert ran.record == before
 
 
@@ -90,3 +95,10 @@ def test_the_private_parts_of_argparse_that_we_use_are_there():
     parser = argparse.ArgumentParser()
     assert list(parser._option_string_actions) == ["-h", "--help"]
     assert isinstance(parser.add_subparsers(), argparse._SubParsersAction)
+
+
+def test_the_shipped_rules_leave_a_users_folder_alone(lab):
+    lab.write("gfxgate.toml", "[suites.ours]\nfolder = 'checks'")
+    lab.write("checks/test_nn.py", passing("RNN_dropout_state"))
+    words = "--venv", lab.venv, "--family", "gfx110X", "--suite", "ours", "--out", "out"
+    assert lab.gfxgate("run", *words).exits(0).outcomes == {"test_RNN_dropout_state": "passed"}

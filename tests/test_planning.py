@@ -7,7 +7,7 @@ import pytest
 from gfxgate import catalog, console
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
-from gfxgate.planning import names, plan
+from gfxgate.planning import names
 from gfxgate.planning.suites import FileSelector
 from gfxgate.records import Task
 from gfxgate.tree import TestTree
@@ -109,11 +109,11 @@ def test_a_change_that_cannot_be_read_is_warned_of_by_line(lab, tree, change):
 def test_the_trees_digest_follows_the_content_but_not_the_line_endings(lab, tree):
     def digest_of(content):
         lab.write("pytorch/test/test_a.py", content)
-        return plan.tree_digest(tree, [Task("test_a.py")])
+        return sources.tree_digest(tree, [Task("test_a.py")])
 
     assert digest_of(b"a\nb\n") == digest_of(b"a\r\nb\r\n") != digest_of(b"a\nc\n")
     tree.path_of("test_a.py").unlink()
-    assert plan.tree_digest(tree, [Task("test_a.py")]) != digest_of(b"")
+    assert sources.tree_digest(tree, [Task("test_a.py")]) != digest_of(b"")
 
 
 X = "test_nn.py::TestNN::test_x"

@@ -73,6 +73,11 @@ class Suite(_Entry, frozen=True, kw_only=True):
         return TestTree.folder(Path(self.folder).expanduser().resolve()) if self.folder else None
 
     @property
+    def is_users_folder(self) -> bool:
+        """Whether its tests are neither PyTorch's nor ours."""
+        return bool(self.folder) and self.kind != "bundled"
+
+    @property
     def is_smoke(self) -> bool:
         return self.kind == "bundled" and self.folder in ("", SMOKE)
 

@@ -46,7 +46,8 @@ class Request:
         if previous and previous.plan:
             rules = previous.rules
         else:
-            loaded = load_rules(catalog, options.skips, shipped=options.default_skips)
+            shipped = options.default_skips and not catalog.suite(options.suite).is_users_folder
+            loaded = load_rules(catalog, options.skips, shipped=shipped)
             rules = tuple(loaded.checked().rules)
         return cls(options, catalog, catalog.suite(options.suite), family, rules, previous, venv)
 

@@ -12,7 +12,7 @@ from gfxgate import console, versions
 from gfxgate.catalog import Channel, Family
 from gfxgate.errors import BadInput
 from gfxgate.pipeline.device import Machine
-from gfxgate.planning import plan
+from gfxgate.planning import plan, sources
 from gfxgate.planning.suites import FileSelector
 from gfxgate.provision import packages, source
 from gfxgate.provision.environment import ExistingEnv
@@ -126,7 +126,7 @@ def with_plan(run: Run, request: Request, machine: Machine, seconds: Durations) 
     if (
         run.plan
         and tree
-        and run.plan.tree_digest not in ("", plan.tree_digest(tree, run.plan.tasks))
+        and run.plan.tree_digest not in ("", sources.tree_digest(tree, run.plan.tasks))
     ):
         raise BadInput(
             f"the tests in {tree.tests} were edited after this run began. "

@@ -1,20 +1,19 @@
 """The plan: every task of the run, its weight, and the shards that it falls to."""
 
-import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gfxgate.options import Options
 from gfxgate.planning import shards
+from gfxgate.planning.sources import tree_digest
 from gfxgate.planning.suites import FileSelector
 from gfxgate.records import Plan, Rule, Task, digest
 from gfxgate.results.durations import Durations, by_task
 from gfxgate.results.outcomes import action_of
 from gfxgate.rules.match import Matcher, hides_file
-from gfxgate.tree import TestTree
 
 STARTUP_SECONDS = 5.0
 _SECONDS_PER_LINE = 0.02
@@ -29,7 +28,7 @@ def make(
     if options.debug:
         tasks = [task for task in tasks if matcher.about(task.file)]
     measured = by_task(durations)
-    if selector.suite.folder and selector.suite.kind != "bundled":
+    if selector.suite.is_users_folder:
         hints = {}  # They are for PyTorch's files, whose names another project may use too.
 
     def weight(task: Task) -> float:
@@ -48,17 +47,6 @@ def make(
     portable_rules = [replace(rule, source="") for rule in rules]
     inputs = [tasks, [options.selection, options.known_failures], portable_rules, durations]
     return Plan(tuple(tasks), left_out, digest(inputs), tree_digest(selector.tree, tasks))
-
-
-def tree_digest(tree: TestTree, tasks: Iterable[Task]) -> str:
-    """A digest of the tasks' files, whatever their line endings. A missing file changes it."""
-
-    def of_file(path: Path) -> str:
-        if not path.is_file():
-            return ""
-        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
-
-    return digest({task.file: of_file(tree.path_of(task.file)) for task in tasks})
 
 
 def hiding_rule(task: Task, matcher: Matcher, options: Options) -> int | None:
