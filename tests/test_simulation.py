@@ -244,6 +244,11 @@ def the_machine_blames_no_test(scenario, verdict, results):
 def red_means_the_wheel(scenario, verdict, results):
     options, tests = scenario.machines[0].run.options, scenario.tests
     finished = not any(machine.ended.stop for machine in scenario.machines)
+    suspects = {result.id for result in results if result.suspect}
+
+    def retry_was_lost(result):
+        return suspects & {result.id, result.file}
+
     for result in results:
         if result.outcome not in FAILURES:
             continue
@@ -251,7 +256,7 @@ def red_means_the_wheel(scenario, verdict, results):
             file = scenario.files[result.id]
             teardown = any(test.teardown_fails for test in file.tests.values())
             assert file.at_import not in ("", "skip") or file.at_exit == CRASH or teardown
-        elif options.retries and finished and not (scenario.damaged or result.suspect):
+        elif options.retries and finished and not (scenario.damaged or retry_was_lost(result)):
             assert tests[result.id].does != "pass" or scenario.stopped_before_check(result.id)
     reliable = all(test in HARMLESS for test in tests.values()) and not any(
         file.at_import or file.at_exit == CRASH or file.skips_on_shard

@@ -36,6 +36,8 @@ class Collected(_Event, frozen=True):
     speedups: list[str] = []
     also_ruled: dict[str, list[int]] = {}
     """For a test that several rules name: those after the one in `ruled`, by precedence."""
+    empty: bool = False
+    """The file has no tests at all, whatever was selected."""
 
     @property
     def key(self) -> Key:

@@ -113,6 +113,10 @@ class Ledger:
         self.tally[Outcome.DESELECTED] += hidden
         self.tally[Outcome.NOT_RUN] += len(new) - hidden
         self.tried[event.key] += hidden
+        if event.empty and event.key not in self.attempts:
+            self._set_attempts(
+                event.key, (Attempt(Outcome.SKIPPED, message="the file collects no tests"),)
+            )
         self._serial.update((test, event.variant) for test in event.serial)
         self.strandings.pop(event.key, None)
 

@@ -52,8 +52,6 @@ class Intake:
         selected = self._selected(task, found.ids) + absent
 
         if not earlier:
-            if not (everything or absent):
-                yield _attempt(task, task.file, Outcome.SKIPPED, "the file collects no tests")
             seconds = self._durations.get(task.variant, {})
             own = shards.part(selected, task.shares, self._options.shard, seconds)
             yield self._collected(task, found, own, selected)
@@ -107,6 +105,7 @@ class Intake:
             hits=dict(Counter(index for indexes in ranked.values() for index in indexes)),
             matching={index: sorted(names) for index, names in matching.items()},
             speedups=found.speedups,
+            empty=not (everything or selected),
         )
 
     def _selected(self, task: Task, tests: list[str]) -> list[str]:
