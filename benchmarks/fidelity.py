@@ -22,6 +22,8 @@ from gfxgate.runner import variables
 from gfxgate.tree import TestTree
 
 _RED = (*FAILURES, Outcome.NOT_RUN)
+_EXCUSES = ("only a source build", "needs a GPU at import")
+"""gfxgate skips these, which are expected to fail upstream with a wheel and no GPU."""
 _SKIP_CODES = range(71, 90)
 """The statuses with which torch's distributed tests say that they lack a GPU or a backend."""
 _TIME_LIMIT = 1800
@@ -58,8 +60,7 @@ def fidelity(arguments: Namespace, scratch: Path) -> Iterator[str]:
 
 
 def _differs(ours: Result, theirs: Outcome) -> bool:
-    # With a wheel, upstream fails what needs a source build. gfxgate skips that, and says so.
-    red = ours.outcome in _RED or "only a source build" in ours.message
+    red = ours.outcome in _RED or any(reason in ours.message for reason in _EXCUSES)
     return theirs is Outcome.PASSED or red != (theirs in _RED)
 
 

@@ -102,3 +102,9 @@ def test_a_failure_for_want_of_a_package_that_could_not_be_installed_says_so(lab
     assert ran.outcomes == {"test_wants": "not-run", "test_typo": "failed", "test_c.py": "not-run"}
     for name in ("test_wants", "test_c.py"):
         assert "the package pyyaml, which is not installed" in ran.results[name]["message"]
+
+
+def test_a_file_that_opens_a_gpu_at_import_is_skipped_only_on_the_cpu(lab):
+    lab.tests("raise RuntimeError('No HIP GPUs are available')")
+    assert lab.run().outcomes == {"test_a.py": "skipped"}
+    assert lab.run_on_gpu().outcomes["test_a.py"] != "skipped"

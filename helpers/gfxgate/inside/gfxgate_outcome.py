@@ -29,6 +29,10 @@ _TEST_LIBRARY = re.compile(
     r"\b(?:lib)?(?:torchbind_test|jitbackend_test|backend_with_compiler|nnapi_backend"
     r"|aoti_custom_ops|aoti_custom_class)\.(?:so|dll)\b"
 )
+_NO_GPU = re.compile(
+    "No (?:CUDA|HIP) GPUs are available|Found no NVIDIA driver|CUDA driver version is insufficient"
+    "|no (?:CUDA|ROCm)-capable device is detected"
+)
 _MISSING_MODULE = re.compile(r"No module named \\?'(\w+)")
 
 
@@ -49,10 +53,12 @@ def of_test(reports: Sequence[pytest.TestReport], unavailable: Sequence[str]) ->
     return not_run("pytest did not call the test; check --pytest-arg and pytest.ini")
 
 
-def of_file(reports: Sequence[pytest.CollectReport], unavailable: Sequence[str]) -> Fields:
+def of_file(
+    reports: Sequence[pytest.CollectReport], unavailable: Sequence[str], *, has_gpu: bool
+) -> Fields:
     """The worst of the reports that kept a file from being collected. Empty if there are none."""
     found = (_of_report(report, unavailable) for report in reports)
-    return min(found, key=_rank, default={})
+    return min(found if has_gpu else map(_excuse_missing_gpu, found), key=_rank, default={})
 
 
 def of_teardown(name: str, raised: pytest.ExceptionInfo[BaseException]) -> Fields:
@@ -102,6 +108,13 @@ def _of_report(report: Report, unavailable: Sequence[str]) -> Fields:
         reason = f"it needs the package {package}, which is not installed"
         return not_run(reason) | {"detail": _cut(detail, 8000)}
     return {"outcome": "failed", "message": _cut(message, 2000), "detail": _cut(detail, 8000)}
+
+
+def _excuse_missing_gpu(result: Fields) -> Fields:
+    """On the cpu family the GPUs are hidden, and a few files open one as they are imported."""
+    if result["outcome"] == "failed" and (sign := _NO_GPU.search(result["message"])):
+        return {"outcome": "skipped", "message": f"it needs a GPU at import ({sign[0]})"}
+    return result
 
 
 def _rank(result: Fields) -> int:

@@ -64,7 +64,9 @@ class Plugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self.early_end = {}
         self._in_flight.set("")
-        unusable = gfxgate_outcome.of_file(self._collect_reports, self._order["unavailable"])
+        unusable = gfxgate_outcome.of_file(
+            self._collect_reports, self._order["unavailable"], has_gpu=self._order["gpu"]
+        )
         # Asking for the GPU starts its driver, which the tests of an isolated file must do first.
         if (unusable or not self._order["isolated"]) and self._gpu.vanished():
             # Its device tests would not fail: they would never be generated.
