@@ -7,7 +7,7 @@ import pytest
 from gfxgate import catalog, console
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
-from gfxgate.planning import names
+from gfxgate.planning import names, sources
 from gfxgate.planning.suites import FileSelector
 from gfxgate.records import Task
 from gfxgate.tree import TestTree
