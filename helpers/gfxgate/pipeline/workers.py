@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
+from gfxgate import ids
 from gfxgate.errors import BadInput, GfxgateError
 from gfxgate.options import Options
 from gfxgate.pipeline import device, worker_config
@@ -13,10 +14,11 @@ from gfxgate.pipeline.steps import Prepared
 from gfxgate.pipeline.worker_config import Inputs
 from gfxgate.provision.device import choose
 from gfxgate.provision.environment import ExistingEnv
-from gfxgate.records import Gpu, Stop
+from gfxgate.records import Gpu, Stop, Task
 from gfxgate.reports.progress import Progress
 from gfxgate.request import Request
 from gfxgate.results import journal
+from gfxgate.runner.command import may_preload
 from gfxgate.runner.intake import Intake
 from gfxgate.runner.local import LocalSystem
 from gfxgate.runner.pool import Pool
@@ -96,7 +98,7 @@ def _expected_inputs(
     """What the inputs will be if the device check passes. None while that cannot be told."""
     options, tree = request.options, request.suite.tree
     tree = tree or (TestTree.checkout(options.pytorch_dir) if options.pytorch_dir else None)
-    if not (options.speedups and tree) or environment.installs:
+    if not (options.speedups and tree and _spare_may_serve(options, tree)) or environment.installs:
         return None
     if request.family and request.family.kind == "cpu":
         return Inputs(device.prober_for(request, environment, request.family), "cpu", (), tree)
@@ -105,3 +107,11 @@ def _expected_inputs(
     gpus = choose(machine.torch, machine.family, machine.prober.visibility)
     gpus = gpus[:1] if options.device_query == "unique" else gpus
     return Inputs(machine.prober, machine.family.kind, tuple(gpus), tree)
+
+
+def _spare_may_serve(options: Options, tree: TestTree) -> bool:
+    """False if files were named, and each of them must import torch itself."""
+    named = {ids.file_of(ids.normalize(name)) for name in options.ids + options.include}
+    return not named or any(
+        not tree.path_of(file).is_file() or may_preload(tree, Task(file)) for file in named
+    )
