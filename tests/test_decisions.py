@@ -146,6 +146,9 @@ def test_the_verdict_of_a_run():
         ("skipped", shard(1) | {"plan": None}, "incomplete"),
         ("skipped", shard(1, total=1), "incomplete"),
         ("file:skipped", shard(1, total=0), "incomplete"),
+        ("", shard(1, total=0), "incomplete"),
+        ("file:deselected", shard(1, total=1), "incomplete"),
+        ("file:skipped", shard(1, total=1), "passed"),
         (
             "",
             shard(1) | {"plan": Plan((Task("a.py", shares=(0, 1)),)), "collections": ()},

@@ -1,7 +1,7 @@
 """Works out a run's verdict from its results. No process's exit code is used."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -23,13 +23,14 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def concluded(run: Run, results: Iterable[Result]) -> Run:
+    results = list(results)
     tally = Counter(result.outcome for result in results)
     run = replace(run, counts={outcome.value: tally[outcome] for outcome in Outcome})
-    verdict, reason = _decide(run)
+    verdict, reason = _decide(run, results)
     return replace(run, verdict=verdict, reason=reason)
 
 
-def _decide(run: Run) -> tuple[Verdict, str]:
+def _decide(run: Run, results: Sequence[Result]) -> tuple[Verdict, str]:
     counts = run.counts
     kind, why = (run.stop.kind, first_line(run.stop.message, 400)) if run.stop else ("", "")
     if failures := [f"{counts[outcome]:,} {outcome}" for outcome in FAILURES if counts[outcome]]:
@@ -43,14 +44,14 @@ def _decide(run: Run) -> tuple[Verdict, str]:
         return Verdict.INCOMPLETE, "; ".join(filter(None, [*run.gaps, missing, why]))
     if executed(counts):
         return Verdict.PASSED, f"{executed(counts):,} ran, and nothing unexpected happened"
-    if _others_have_tests(run):
+    if _others_have_tests(run, results):
         return Verdict.PASSED, "this shard had nothing to execute; the merged shards decide"
     return Verdict.INCOMPLETE, "no test executed"
 
 
-def _others_have_tests(run: Run) -> bool:
+def _others_have_tests(run: Run, results: Sequence[Result]) -> bool:
     if not run.plan or run.options.num_shards == 1:
         return False
     whole_files = len(run.plan.of_shard(run.options.shard)) < len(run.plan.tasks)
-    lines = sum(one.total or 1 for one in run.collections)  # An empty file has a result too.
-    return whole_files or lines > sum(run.counts.values())
+    own = sum(not (one.is_file and one.outcome is Outcome.SKIPPED) for one in results)
+    return whole_files or sum(one.total for one in run.collections) > own
