@@ -11,7 +11,7 @@ from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.run_flags import Accepts
 from gfxgate.cli.targets import Targets
 from gfxgate.errors import BadInput
-from gfxgate.investigate import bisect, order, recorded, replay
+from gfxgate.investigate import bisect, order, recent, recorded, replay
 from gfxgate.investigate.trials import Sequences
 from gfxgate.options import Role
 from gfxgate.records import Verdict
@@ -92,6 +92,8 @@ def replay_run(arguments: argparse.Namespace) -> int:
     if run.preview(request):
         return 0
     recording = run.test(request)
+    if recording.run.verdict is Verdict.FAILED and Path(asked.path).absolute() != recent.last():
+        recent.remember(recording.folder.path, request.options)  # For `debug` and `issue`.
     if recording.run.plan:
         unmatched = compare.differences(merged.run, recording.run)
         console.say_lines(
