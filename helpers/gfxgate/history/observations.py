@@ -82,13 +82,3 @@ def series_of(
         for key, slot, file_slot in slots[suite]:
             if any(timeline.outcomes.column(slot)):
                 yield Series(timeline.cell, key, timeline, slot, file_slot)
-
-
-def failed_tests(history: History, filters: Filters = EVERYTHING) -> set[Key]:
-    """Those that failed an attempt in any run, whether or not a rule excused them."""
-    slots = {
-        (timeline.cell.suite, slot)
-        for timeline in history.timelines(filters)
-        for slot in timeline.failed_slots
-    }
-    return {history.key(suite, slot) for suite, slot in slots}

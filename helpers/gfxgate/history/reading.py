@@ -112,9 +112,6 @@ class History:
         cells = self.cells(Filters(channels=[channel]))
         return {run.version for cell in cells for run in self.runs(cell)}
 
-    def all_keys(self) -> set[Key]:
-        return set(self.database.execute("SELECT id, variant FROM tests"))
-
     def rows_of(self, cell: Cell, table: str, columns: str) -> Iterable[Any]:
         return self.database.execute(
             f"SELECT {columns} FROM {table} JOIN cells ON cells.id = cell "
