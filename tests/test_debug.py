@@ -73,3 +73,12 @@ def test_under_a_wrapper_and_the_exit_statuses(lab):
     debug("test_a.py::test_crash", "--retries", "3").exits(1, "SIGSEGV", "--retries has no effect")
     debug("test_a.py::test_fine", "test_a.py::test_crash").exits(2, "debug runs one test")
     debug("test_a.py::test_fine", "--under", "no-such-debugger").exits(2, "not on PATH")
+
+
+def test_it_shows_a_test_the_gpus_that_a_worker_would(lab):
+    lab.gpus("gfx1100", "gfx1100")
+    lab.write("gfxgate.toml", "[suites.two]\nfiles = ['test_a.py']\ngpus = 2")
+    lab.tests("def test_x(): tell('seen', os.environ['HIP_VISIBLE_DEVICES'])")
+    lab.run_on_gpu("--suite", "two").exits(0)
+    lab.gfxgate("debug", "test_a.py::test_x").exits(0)
+    assert lab.lines("seen") == ["0,1", "0,1"]

@@ -14,7 +14,7 @@ from pathlib import Path
 from gfxgate import console, files, pipeline
 from gfxgate.errors import BadInput
 from gfxgate.masking import redact_variable
-from gfxgate.pipeline import steps, worker_config
+from gfxgate.pipeline import steps, worker_config, workers
 from gfxgate.processes import deaths
 from gfxgate.records import THIS_OS, Run, Task, Verdict
 from gfxgate.reports import commands
@@ -79,10 +79,9 @@ def opened(request: Request) -> Iterator[Foreground]:
         in_use.callback(files.remove_tree, folder.path)
         inputs = worker_config.Inputs.of(request, prepared)
         config = in_use.enter_context(worker_config.opened(request, inputs, folder, 1))
-        gpus, policy = prepared.machine.gpus, request.options.gpu_policy
-        sees_all = policy == "all" or (policy == "auto" and task.distributed)
+        gpus = workers.pool_for(request, inputs).groups(task.distributed)[0]
         scratch = config.scratch / "debug"
-        environ = config.environ_for(task, gpus if sees_all else gpus[:1], scratch)
+        environ = config.environ_for(task, gpus, scratch)
         yield Foreground(config, task.ids[0] if task.ids else task.file, environ, scratch)
 
 

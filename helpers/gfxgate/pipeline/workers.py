@@ -34,6 +34,11 @@ def refuse_debuggers(options: Options) -> None:
         )
 
 
+def pool_for(request: Request, inputs: Inputs) -> Pool:
+    options = request.options
+    return Pool(inputs.gpus, options.workers, options.gpu_policy, gpus_needed=request.suite.gpus)
+
+
 class Workers:
     """The worker processes of a run. The first may start while the device is being checked."""
 
@@ -48,9 +53,7 @@ class Workers:
         if not self._early and (inputs := _expected_inputs(self._request, environment, machine)):
             config, system = self._open(inputs)
             self._early = inputs, config, system
-            system.start_spare(
-                inputs.gpus if self._request.options.gpu_policy == "all" else inputs.gpus[:1]
-            )
+            system.start_spare(pool_for(self._request, inputs).groups(distributed=False)[0])
 
     def run(self, prepared: Prepared) -> Stop | None:
         inputs, recording = Inputs.of(self._request, prepared), self._recording
@@ -66,14 +69,12 @@ class Workers:
         with Progress(ledger) as progress:
             hooks = Hooks(recording.should_stop, progress.on_event, progress.on_tick)
             writer = journal.Writer(recording.folder.journal)
-            return Supervisor(system, self._pool(inputs), ledger, intake, writer, hooks).run()
-
-    def _pool(self, inputs: Inputs) -> Pool:
-        options, suite = self._request.options, self._request.suite
-        return Pool(inputs.gpus, options.workers, options.gpu_policy, gpus_needed=suite.gpus)
+            return Supervisor(
+                system, pool_for(self._request, inputs), ledger, intake, writer, hooks
+            ).run()
 
     def _open(self, inputs: Inputs) -> tuple[WorkerConfig, LocalSystem]:
-        request, size = self._request, self._pool(inputs).size
+        request, size = self._request, pool_for(self._request, inputs).size
         config = self._cleanup.enter_context(
             worker_config.opened(request, inputs, self._recording.folder, size)
         )

@@ -50,14 +50,17 @@ class Pool:
         """Whether neither a new worker nor a running one must have the machine to itself."""
         return Exclusivity.MACHINE not in _needs(exclusivity, self._taken)
 
+    def groups(self, distributed: bool) -> list[tuple[Gpu, ...]]:
+        """The sets of GPUs that one worker may see."""
+        sees_all = self.on_cpu or self._policy == "all" or (distributed and self._policy == "auto")
+        return [tuple(self.gpus)] if sees_all else [(gpu,) for gpu in self.gpus]
+
     def take(self, exclusivity: Exclusivity, *, distributed: bool) -> Slot | None:
         if not self.has_free_slot or self.exhausted:
             return None
         if self._taken and not self.can_run_beside_others(exclusivity):
             return None
-        sees_all = self.on_cpu or self._policy == "all" or (distributed and self._policy == "auto")
-        groups = [tuple(self.gpus)] if sees_all else [(gpu,) for gpu in self.gpus]
-        for group in sorted(groups, key=lambda group: len(self._using(group))):
+        for group in sorted(self.groups(distributed), key=lambda group: len(self._using(group))):
             others = self._using(group)
             all_share = _needs(exclusivity, others) == {Exclusivity.SHARED}
             if not others or (all_share and len(others) < self.slots_per_gpu):
