@@ -50,7 +50,7 @@ def tests(session: nox.Session) -> None:
         # Workers must also get on with the pytest that PyTorch pins.
         old = Path(session.cache_dir, "pytest-7.3.2").absolute()
         session.install("--target", str(old), "pytest==7.3.2", "pytest-subtests==0.13.1")
-        inside = ["tests/test_worker.py", "tests/test_faults.py"]
+        inside = ["tests/run/test_worker.py", "tests/run/test_faults.py"]
         session.run("pytest", "-n", "4", *inside, env={"WORKER_PYTEST": str(old)})
 
 
@@ -75,7 +75,7 @@ def lint(session: nox.Session) -> None:
 def wine(session: nox.Session) -> None:
     """Run the supervisor's tests on Windows Python under Wine; see docs/development.md."""
     install(session)
-    session.run("python", "tests/wine.py", session.cache_dir / "wine", *session.posargs)
+    session.run("python", "tests/support/wine.py", session.cache_dir / "wine", *session.posargs)
 
 
 @nox.session(default=False)
@@ -85,7 +85,7 @@ def slurm(session: nox.Session) -> None:
     # Slurm's getaddrinfo finds nothing while 127.0.0.1 is the only address.
     loopback = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"'
     own_network = ["unshare", "--net", "sh", "-c", loopback, "sh"]
-    session.run(*own_network, "pytest", "tests/real_slurm.py", *session.posargs, external=True)
+    session.run(*own_network, "pytest", "tests/ci/real_slurm.py", *session.posargs, external=True)
 
 
 @nox.session(default=False)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks.peers import copy_checkout
 from gfxgate import ids
-from gfxgate.provision.venv import interpreter_in
-from gfxgate.provision.visibility import NONE_VISIBLE
+from gfxgate.install.venv import interpreter_in
+from gfxgate.machine.visibility import NONE_VISIBLE
 from gfxgate.records import Key, Task, task_of
 from gfxgate.results import junit_import
 from gfxgate.results.folder import RunFolder

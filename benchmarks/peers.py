@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from gfxgate import catalog
-from gfxgate.provision.venv import interpreter_in
+from gfxgate.install.venv import interpreter_in
 from gfxgate.results.compare import Side
 from gfxgate.text import some
 

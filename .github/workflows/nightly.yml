@@ -1,6 +1,6 @@
 # Tests every cell of the matrix on its GPU runner, and ends in one report and one answer.
 # docs/ci.md says how to call it from another repository. A scheduled run has no inputs, so each
-# setting falls back on a repository variable. tests/test_workflow.py executes these steps.
+# setting falls back on a repository variable. tests/ci/test_workflow.py executes these steps.
 name: Nightly
 
 on:

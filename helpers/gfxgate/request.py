@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from gfxgate import console, files, versions
 from gfxgate.catalog import Catalog, Family, Suite
 from gfxgate.errors import BadInput
+from gfxgate.install import wheel
+from gfxgate.install.environment import DryRunEnv, ExistingEnv, ManagedEnv
+from gfxgate.install.venv import THIS_PYTHON, Venv, interpreter_in, python_version_in
+from gfxgate.install.wheel import WheelQuery
+from gfxgate.machine import detection, driver
 from gfxgate.options import Options, flags_of
-from gfxgate.provision import detection, host, wheel
-from gfxgate.provision.environment import DryRunEnv, ExistingEnv, ManagedEnv
-from gfxgate.provision.venv import THIS_PYTHON, Venv, interpreter_in, python_version_in
-from gfxgate.provision.wheel import WheelQuery
 from gfxgate.records import THIS_OS, Cell, Rule, Run
 from gfxgate.results.folder import RunFolder
 from gfxgate.rules import disabled
@@ -98,7 +99,7 @@ class Request:
         if options.dry_run:
             return DryRunEnv(path, self.wanted(family), options), family
         if options.host_check and not options.install_only:
-            host.require(family)
+            driver.require(family)
         return ManagedEnv(path, self.wanted(family), options), family
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import nox
 
-from gfxgate import catalog, console, nox_internals
+from gfxgate import catalog, console
 from gfxgate.catalog import Catalog
-from gfxgate.cli import INTERRUPTED, guarded, run, run_flags
+from gfxgate.cli import INTERRUPTED, guarded, nox_internals, run, run_flags
 from gfxgate.errors import BadInput
-from gfxgate.provision.venv import python_version_in
+from gfxgate.install.venv import python_version_in
 from gfxgate.records import Verdict
 from gfxgate.versions import SERIES, series
 

@@ -6,8 +6,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from gfxgate import catalog, console, matrix, reports, values
-from gfxgate.cli import history_file
 from gfxgate.cli import matrix as matrix_command
+from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.cli.shared_flags import add_max_drop, words
 from gfxgate.reports import github, terminal
@@ -38,7 +38,7 @@ def _add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--baseline", metavar="RUN", help="earlier runs or a report, to compare with"
     )
-    history_file.add_flag(parser, "compare with the earlier runs in this history")
+    file.add_flag(parser, "compare with the earlier runs in this history")
     add_max_drop(parser)
     parser.add_argument(
         "--accept-drop", action="store_true", help="a lower number of tests is the new normal"
@@ -100,7 +100,7 @@ def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
 
 
 def _baseline(arguments: argparse.Namespace, *, alone: bool) -> Baseline | None:
-    history, earlier = _history(history_file.named(arguments)), None
+    history, earlier = _history(file.named(arguments)), None
     if arguments.baseline:
         earlier = EarlierRuns(merge.found_in([arguments.baseline]), alone=alone and not history)
     return Both(history, earlier) if history and earlier else history or earlier

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from gfxgate import catalog, console
-from gfxgate.cli import history_file, targets
+from gfxgate.cli import targets
+from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.targets import Targets
 from gfxgate.results import merge
@@ -13,7 +14,7 @@ from gfxgate.results import merge
 def add_commands(commands: Commands) -> None:
     parser = command(commands, "issue", print_issue)
     parser.add_ids(targets.HELP, targets.METAVAR)
-    history_file.add_flag(parser, "say since when each test fails, and in which other cells")
+    file.add_flag(parser, "say since when each test fails, and in which other cells")
 
 
 def print_issue(arguments: argparse.Namespace) -> int:
@@ -34,6 +35,6 @@ def print_issue(arguments: argparse.Namespace) -> int:
 def _history(arguments: argparse.Namespace) -> Path | None:
     """Without --history, the usual file is read if it is there."""
     if arguments.history is not None:
-        return history_file.named(arguments)
-    usual = history_file.named_or_default(arguments)
+        return file.named(arguments)
+    usual = file.named_or_default(arguments)
     return usual if usual.exists() else None

@@ -4,15 +4,17 @@ import argparse
 import time
 from pathlib import Path
 
-from gfxgate import catalog, console, doctor, files, values, versions
+from gfxgate import catalog, console, files, values, versions
 from gfxgate.catalog import SYSTEMS
+from gfxgate.checkout import fetch
 from gfxgate.cli import run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.errors import NoWheel
-from gfxgate.provision import source, wheel
-from gfxgate.provision.probe import INSIDE
-from gfxgate.provision.venv import THIS_PYTHON, Venv
-from gfxgate.provision.wheel import WheelQuery
+from gfxgate.install import wheel
+from gfxgate.install.venv import THIS_PYTHON, Venv
+from gfxgate.install.wheel import WheelQuery
+from gfxgate.machine.probe import INSIDE
+from gfxgate.pipeline import doctor
 from gfxgate.records import THIS_OS
 
 
@@ -107,7 +109,7 @@ def prune(arguments: argparse.Namespace) -> int:
         ]
 
     removals = {path: Venv(path).remove_if_idle() for path in old("venvs/*")}
-    removals |= {path: source.remove_if_idle(path) for path in old("sources/*")}
+    removals |= {path: fetch.remove_if_idle(path) for path in old("sources/*")}
     for path, removed in removals.items():
         console.say(f"removed {path}" if removed else f"kept {path}, which a run is using")
     return 0

@@ -4,13 +4,13 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from gfxgate import catalog, console, matrix, slurm, values
+from gfxgate import catalog, console, matrix, values
 from gfxgate.catalog import SYSTEMS, Catalog
-from gfxgate.cli import history_file
+from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.shared_flags import words
 from gfxgate.errors import BadInput
-from gfxgate.matrix import Matrix
+from gfxgate.matrix import Matrix, slurm
 from gfxgate.text import redact, unknown
 
 MATRIX_PYTHON = "3.12"
@@ -43,7 +43,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--with-runnerless", action="store_true", help="keep the cells that have no runner label"
     )
-    history_file.add_flag(parser, "balance the shards by the durations in this history")
+    file.add_flag(parser, "balance the shards by the durations in this history")
     parser.add_argument(
         "--durations",
         default="",
@@ -67,9 +67,9 @@ def print_matrix(arguments: argparse.Namespace) -> int:
     """Print the CI matrix: JSON for GitHub Actions, or a script for Slurm."""
     settings = catalog.load()
     jobs = matrix.build(settings, _filters(arguments, settings))
-    history = history_file.named(arguments)
+    history = file.named(arguments)
     if arguments.new_builds_only:
-        history = history_file.named_or_default(arguments)
+        history = file.named_or_default(arguments)
     if history:
         jobs = _with_history(jobs, history, arguments)
     elif arguments.durations:
@@ -82,7 +82,7 @@ def print_matrix(arguments: argparse.Namespace) -> int:
 
 
 def _with_history(jobs: Matrix, path: Path, arguments: argparse.Namespace) -> Matrix:
-    from gfxgate.history import reading
+    from gfxgate.history.storage import reading
     from gfxgate.matrix import from_history
 
     if not path.exists():

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pytest
+
 import torch
 
 POOLS = {

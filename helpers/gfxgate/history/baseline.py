@@ -5,12 +5,13 @@ from pathlib import Path
 
 from gfxgate import ids
 from gfxgate.errors import StopKind
-from gfxgate.history import counts, store
-from gfxgate.history.counts import ExpectedCounts
-from gfxgate.history.reading import Filters, History, Timeline, opened
-from gfxgate.history.slots import Slots
-from gfxgate.history.summaries import Summary, in_utc
-from gfxgate.history.vectors import EXECUTED, RED, SECONDS
+from gfxgate.history.storage import counts
+from gfxgate.history.storage import database as store
+from gfxgate.history.storage.columns import Slots
+from gfxgate.history.storage.counts import ExpectedCounts
+from gfxgate.history.storage.reading import Filters, History, Timeline, opened
+from gfxgate.history.storage.summaries import Summary, in_utc
+from gfxgate.history.storage.vectors import EXECUTED, RED, SECONDS
 from gfxgate.records import Cell, Key, Run
 from gfxgate.results.baseline import CellBaseline, Since
 from gfxgate.results.durations import Durations

@@ -4,14 +4,15 @@ import functools
 from collections.abc import Sequence
 
 from gfxgate import ids
-from gfxgate.history import vectors
-from gfxgate.history.flaky import flaky_tests
-from gfxgate.history.reading import Filters, History, Timeline
-from gfxgate.history.slots import Slots
-from gfxgate.history.vectors import FAILING, OUTCOMES, PASSING, RED, Code
+from gfxgate.history.questions.flaky import flaky_tests
+from gfxgate.history.storage import vectors
+from gfxgate.history.storage.columns import Slots
+from gfxgate.history.storage.reading import Filters, History, Timeline
+from gfxgate.history.storage.vectors import FAILING, OUTCOMES, PASSING, RED, Code
 from gfxgate.records import Rule
 from gfxgate.results.outcomes import Outcome
-from gfxgate.rules.evidence import (
+from gfxgate.rules.match import Matcher
+from gfxgate.rules.upkeep.evidence import (
     Evidence,
     Failure,
     Observation,
@@ -20,7 +21,6 @@ from gfxgate.rules.evidence import (
     State,
     is_machines_fault,
 )
-from gfxgate.rules.match import Matcher
 
 _STATES: dict[int, State] = {
     **dict.fromkeys(OUTCOMES, State.SKIPPED),

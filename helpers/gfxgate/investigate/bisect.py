@@ -9,10 +9,10 @@ import msgspec
 
 from gfxgate import console, files, versions
 from gfxgate.errors import BadInput, BrokenWheel, NoSource, NoWheel
+from gfxgate.install import wheel
 from gfxgate.investigate.replay import narrowed
 from gfxgate.investigate.trials import Stopped, trial
 from gfxgate.options import Options, Role, with_role
-from gfxgate.provision import wheel
 from gfxgate.records import Run, digest
 from gfxgate.reports import comparison
 from gfxgate.request import Request

@@ -7,8 +7,9 @@ from pathlib import Path
 from gfxgate import console
 from gfxgate.catalog import Catalog
 from gfxgate.errors import BadInput, StopKind
-from gfxgate.history import reading, summaries, timelines
-from gfxgate.history.timelines import Entry, TestInCell
+from gfxgate.history.questions import timelines
+from gfxgate.history.questions.timelines import Entry, TestInCell
+from gfxgate.history.storage import reading, summaries
 from gfxgate.investigate import replay, without_gfxgate
 from gfxgate.records import Key, Run
 from gfxgate.reports import commands, issue

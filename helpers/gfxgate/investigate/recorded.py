@@ -10,13 +10,13 @@ from typing import Any
 
 from gfxgate import console, versions
 from gfxgate.catalog import Catalog
+from gfxgate.checkout.fetch import COMMIT
 from gfxgate.errors import BadInput
+from gfxgate.install import indexes
+from gfxgate.install.torch import is_reserved
+from gfxgate.install.venv import Venv
 from gfxgate.investigate import trust
 from gfxgate.options import Options, Role, flags_of, with_role
-from gfxgate.provision import indexes
-from gfxgate.provision.install import is_reserved
-from gfxgate.provision.source import COMMIT
-from gfxgate.provision.venv import Venv
 from gfxgate.records import Run
 from gfxgate.request import Request
 from gfxgate.runner.variables import PER_MACHINE, STEERING

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from gfxgate import console, files
 from gfxgate.catalog import OS, Catalog, Family, Suite
 from gfxgate.errors import BadInput, Blocked, NoWheel
-from gfxgate.provision import wheel
-from gfxgate.provision.waits import map_in_threads
-from gfxgate.provision.wheel import WheelQuery
+from gfxgate.install import wheel
+from gfxgate.install.wheel import WheelQuery
 from gfxgate.records import Cell, Record
 from gfxgate.results.review import Expected
 from gfxgate.results.wheels import wheel_of
 from gfxgate.text import count, first_line, shell_command, some
 from gfxgate.versions import channel_of, series
+from gfxgate.waits import map_in_threads
 
 GITHUB_LIMIT = 256
 # Each filter and its field of Job. --suite comes last: one gate should see all suites of a wheel.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gfxgate import console, files
 from gfxgate.history import baseline
-from gfxgate.history.reading import History
+from gfxgate.history.storage.reading import History
 from gfxgate.matrix import Matrix
 from gfxgate.records import digest
 from gfxgate.results import durations

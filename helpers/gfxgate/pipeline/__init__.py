@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from gfxgate.install.environment import ExistingEnv
 from gfxgate.interrupts import Interrupts
 from gfxgate.pipeline import device, host, preview, steps
 from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording as Recording
 from gfxgate.pipeline.steps import Prepared as Prepared
 from gfxgate.pipeline.workers import Workers, refuse_debuggers
-from gfxgate.provision.environment import ExistingEnv
 from gfxgate.records import Run, Stop
 from gfxgate.request import Request
 

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from gfxgate import console, versions
 from gfxgate.catalog import Family, Suite
+from gfxgate.checkout.fetch import COMMIT
 from gfxgate.errors import BadInput, BrokenWheel, GfxgateError, MachineFault
+from gfxgate.install.environment import ExistingEnv
+from gfxgate.machine import checks, driver, libraries
+from gfxgate.machine import gpus as device
+from gfxgate.machine.probe import Prober, Torch
+from gfxgate.machine.visibility import Visibility
 from gfxgate.options import Options
-from gfxgate.provision import checks, device, host, libraries
-from gfxgate.provision.environment import ExistingEnv
-from gfxgate.provision.probe import Prober, Torch
-from gfxgate.provision.source import COMMIT
-from gfxgate.provision.visibility import Visibility
 from gfxgate.records import Gpu, Run, Wheel
 from gfxgate.request import Request
 from gfxgate.runner import variables
@@ -106,7 +107,7 @@ def _expected_gpus(machine: Machine) -> tuple[Gpu, ...]:
         return ()
     with suppress(GfxgateError):
         return tuple(device.choose(machine.torch, family, machine.prober.visibility))
-    targets = [target for target in host.listing().targets if target in family.targets]
+    targets = [target for target in driver.listing().targets if target in family.targets]
     targets = sorted(targets, key=lambda target: target in family.integrated)
     if not targets and len(family.targets) == 1:
         targets = list(family.targets)
@@ -117,8 +118,8 @@ def with_working_gpus(machine: Machine, request: Request, environment: ExistingE
     if machine.family.kind == "cpu":
         console.step("device", "the CPU, with all GPUs hidden")
         return machine
-    if host.OVERRIDE in os.environ:
-        console.warn(f"{host.OVERRIDE} is set, so the GPU may pose as another target than it is")
+    if driver.OVERRIDE in os.environ:
+        console.warn(f"{driver.OVERRIDE} is set, so the GPU may pose as another target than it is")
     gpus = device.choose(machine.torch, machine.family, machine.prober.visibility)
     environment.check_device_wheel(gpus[0])
     options = request.options
@@ -151,11 +152,11 @@ def _family_of(torch: Torch, request: Request) -> Family:
     targets = torch.targets
     if torch.kind == "cuda" and targets:
         return request.catalog.family("cuda")
-    if family := host.family_of(request.catalog, targets):
+    if family := driver.family_of(request.catalog, targets):
         return family
     if targets:
         raise MachineFault(f"no family has {', '.join(targets)}. Add one in gfxgate.toml.")
-    advice = host.problem() if torch.kind == "rocm" else ""
+    advice = driver.problem() if torch.kind == "rocm" else ""
     raise MachineFault(f"torch sees no GPU. {advice or 'To test on the CPU, give --family cpu.'}")
 
 

@@ -8,16 +8,17 @@ from msgspec.structs import replace
 
 from gfxgate import console, files
 from gfxgate.errors import StopKind
+from gfxgate.machine import checks, driver, facts
+from gfxgate.machine import gpus as device
 from gfxgate.options import Options
 from gfxgate.pipeline.device import Machine
-from gfxgate.provision import checks, device, host, system
 from gfxgate.records import Run
 from gfxgate.results.outcomes import Attempt, Outcome, Result
 
 
 def recorded(run: Run, machine: Machine | None = None) -> Run:
     """Add this machine to the run's hosts, with the GPUs that torch sees once it has been asked."""
-    here = replace(system.describe(), shard=run.options.shard)
+    here = replace(facts.describe(), shard=run.options.shard)
     hosts = list(run.hosts)
     if hosts and replace(hosts[-1], gpus=()) == here:
         here = hosts.pop()
@@ -26,7 +27,7 @@ def recorded(run: Run, machine: Machine | None = None) -> Run:
         if here.gpus not in ((), gpus):  # Resumed here on other GPUs.
             hosts.append(here)
         here = replace(here, gpus=gpus)
-    return replace(run, hosts=(*hosts, here), driver=host.driver())
+    return replace(run, hosts=(*hosts, here), driver=driver.driver())
 
 
 def with_kernel_log(run: Run, results: Iterable[Result]) -> Run:
@@ -37,7 +38,7 @@ def with_kernel_log(run: Run, results: Iterable[Result]) -> Run:
         run.faults or device_failed or any(map(_may_be_gpu_fault, attempts))
     ):
         return run
-    return replace(run, kernel_log=tuple(dict.fromkeys([*run.kernel_log, *system.kernel_log()])))
+    return replace(run, kernel_log=tuple(dict.fromkeys([*run.kernel_log, *facts.kernel_log()])))
 
 
 def _may_be_gpu_fault(attempt: Attempt) -> bool:

@@ -1,10 +1,10 @@
 """Prints what --dry-run found would be installed, fetched and run."""
 
 from gfxgate import console, ids
+from gfxgate.checkout import fetch
 from gfxgate.pipeline import steps
 from gfxgate.pipeline.steps import Prepared
 from gfxgate.planning import plan
-from gfxgate.provision import source
 from gfxgate.records import Plan, Run, label
 from gfxgate.request import Request
 from gfxgate.rules.match import Matcher
@@ -34,7 +34,7 @@ def _show_installation(request: Request, prepared: Prepared) -> None:
 
 def _show_fetch(request: Request, run: Run) -> None:
     options = request.options
-    repositories = source.repositories(steps.channel_of(run, request), options)
+    repositories = fetch.repositories(steps.channel_of(run, request), options)
     what = options.ref or "the commit that built the wheel"
     console.say(f"Would fetch {what} from {' or '.join(repositories)}.")
     names = [

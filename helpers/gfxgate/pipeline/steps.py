@@ -10,12 +10,13 @@ from msgspec.structs import replace
 import gfxgate
 from gfxgate import console, versions
 from gfxgate.catalog import Channel, Family
+from gfxgate.checkout import fetch
 from gfxgate.errors import BadInput
+from gfxgate.install import packages
+from gfxgate.install.environment import ExistingEnv
 from gfxgate.pipeline.device import Machine
 from gfxgate.planning import plan, sources
 from gfxgate.planning.suites import FileSelector
-from gfxgate.provision import packages, source
-from gfxgate.provision.environment import ExistingEnv
 from gfxgate.records import Cell, Run, Wheel
 from gfxgate.request import Request
 from gfxgate.results import durations
@@ -81,12 +82,12 @@ def with_source(run: Run, request: Request, in_use: ExitStack) -> Run:
     if request.suite.tree or (options.dry_run and not options.pytorch_dir):
         return run
     if run.source and run.source.fetched:
-        found = source.again(run.source, run.wheel, channel, options)
+        found = fetch.again(run.source, run.wheel, channel, options)
     else:
-        found = source.obtain(run.wheel, channel, options)
+        found = fetch.obtain(run.wheel, channel, options)
     if run.source and run.source.commit not in ("", found.commit):
         raise BadInput(f"{found.path} has left commit {run.source.commit}. Check that out again.")
-    in_use.enter_context(source.in_use(found))
+    in_use.enter_context(fetch.in_use(found))
     return replace(run, source=found)
 
 
@@ -111,7 +112,8 @@ def durations_for(run: Run, request: Request) -> Durations:
 
 
 def _durations_in_history(path: Path, cell: Cell) -> Durations:
-    from gfxgate.history import baseline, reading  # Only now, since most runs need no SQLite.
+    from gfxgate.history import baseline
+    from gfxgate.history.storage import reading
 
     if not path.exists():
         console.warn(f"there is no history in {path} yet, so the plan has no durations")

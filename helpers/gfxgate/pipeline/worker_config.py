@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gfxgate import files
+from gfxgate.install import sdk
+from gfxgate.machine import driver, libraries, limits
+from gfxgate.machine.probe import Prober
 from gfxgate.masking import Mask
 from gfxgate.pipeline import steps
 from gfxgate.pipeline.steps import Prepared
-from gfxgate.provision import cpus, host, libraries, sdk
-from gfxgate.provision.probe import Prober
 from gfxgate.records import Gpu
 from gfxgate.request import Request
 from gfxgate.results.folder import RunFolder
@@ -97,12 +98,12 @@ def _scratch_folder() -> Iterator[Path]:
 
 
 def _threads_per_worker(gpus: tuple[Gpu, ...], workers: int) -> int:
-    cores = cpus.usable()
+    cores = limits.usable()
     if not gpus:
-        return max(1, min(cores, cpus.physical()) // workers)
+        return max(1, min(cores, limits.physical()) // workers)
     # A job that has one of the host's eight GPUs is due an eighth of its cores.
-    on_host = max(host.gpus_like(gpus[0].target), len(gpus))
-    cores = min(cores, cpus.total() * len(gpus) // on_host)
+    on_host = max(driver.gpus_like(gpus[0].target), len(gpus))
+    cores = min(cores, limits.total() * len(gpus) // on_host)
     return max(1, min(cores // workers, _MOST_THREADS_BESIDE_A_GPU))
 
 

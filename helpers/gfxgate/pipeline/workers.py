@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from gfxgate import ids
 from gfxgate.errors import BadInput, GfxgateError
+from gfxgate.install.environment import ExistingEnv
+from gfxgate.machine.gpus import choose
 from gfxgate.options import Options
 from gfxgate.pipeline import device, worker_config
 from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
 from gfxgate.pipeline.worker_config import Inputs
-from gfxgate.provision.device import choose
-from gfxgate.provision.environment import ExistingEnv
 from gfxgate.records import Gpu, Stop, Task
 from gfxgate.reports.progress import Progress
 from gfxgate.request import Request

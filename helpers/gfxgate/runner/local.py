@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from gfxgate.errors import BrokenWheel, GfxgateError
+from gfxgate.machine import limits
 from gfxgate.processes.clock import RunningClock
-from gfxgate.provision import cpus
 from gfxgate.records import Gpu, Key, Task
 from gfxgate.runner import command
 from gfxgate.runner.process import WorkerConfig, WorkerProcess
@@ -28,7 +28,7 @@ Probe = Callable[[Gpu, bool], GfxgateError | None]
 
 class LocalSystem:
     def __init__(self, config: WorkerConfig, probe: Probe) -> None:
-        self.cores = cpus.usable()
+        self.cores = limits.usable()
         self.spares: Sequence[Process] = ()
         self._config = config
         self._probe = probe

@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from gfxgate import files
+from gfxgate.machine.visibility import NONE_VISIBLE, Visibility
 from gfxgate.masking import Mask
 from gfxgate.options import Options
 from gfxgate.processes import Tree
 from gfxgate.processes.output import chunks
-from gfxgate.provision.visibility import NONE_VISIBLE, Visibility
 from gfxgate.records import Gpu, Task
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.outcomes import Outcome

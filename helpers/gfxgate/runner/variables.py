@@ -9,9 +9,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from gfxgate import console, masking
+from gfxgate.machine import libraries, visibility
 from gfxgate.options import Options
 from gfxgate.planning.suites import INDUCTOR
-from gfxgate.provision import libraries, visibility
 from gfxgate.records import Task
 
 _LISTS = ("SLOW_TESTS_FILE", "DISABLED_TESTS_FILE")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
+
 import torch
 
 NO_MAGMA = re.compile(r"(PyTorch|rebuild) with MAGMA|MAGMA library not found")

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
+from torch.nn import functional
+
 import torch
 from torch import nn
-from torch.nn import functional
 
 # The largest error allowed, as a part of the reference's largest value.
 TOLERANCES = {

@@ -1,0 +1,1 @@
+"""The PyTorch source that matches a wheel."""

@@ -1,0 +1,1 @@
+"""The questions that the history file answers, with a module for each."""

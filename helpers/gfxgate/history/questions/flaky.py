@@ -1,0 +1,84 @@
+"""Which tests come and go, and how often."""
+
+import functools
+from collections.abc import Iterator
+
+from gfxgate.history.questions.runners import only_on
+from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
+from gfxgate.history.storage.vectors import FAIL, LETTERS, PASS, RETRY
+from gfxgate.records import Cell, Record
+
+BROKEN_AFTER = 3
+"""This many failures in a row are a break rather than chance."""
+
+
+class FlakyInCell(Record, frozen=True):
+    cell: Cell
+    rate: float
+    failures: int
+    runs: int
+    last_failed: str
+
+
+class FlakyTest(Record, frozen=True):
+    """Its numbers are of the cells in which it is flaky."""
+
+    id: str
+    variant: str
+    rate: float
+    failures: int
+    """The runs in which its first attempt failed."""
+    runs: int
+    """The runs in which it was executed."""
+    cells: list[FlakyInCell]
+
+
+def flaky_tests(history: History, filters: Filters = EVERYTHING) -> list[FlakyTest]:
+    """The highest rate first."""
+    by_slot: dict[tuple[str, int], list[FlakyInCell]] = {}
+    for timeline in history.timelines(filters):
+        for slot, found in _flaky_in(timeline):
+            by_slot.setdefault((timeline.cell.suite, slot), []).append(found)
+    by_key: dict[tuple[str, str], list[FlakyInCell]] = {}
+    for (suite, slot), cells in by_slot.items():
+        by_key.setdefault(history.key(suite, slot), []).extend(cells)
+    tests = []
+    for key, cells in by_key.items():
+        failures, runs = sum(one.failures for one in cells), sum(one.runs for one in cells)
+        cells.sort(key=lambda one: one.cell.name)
+        tests.append(FlakyTest(*key, round(failures / runs, 4), failures, runs, cells))
+    return sorted(tests, key=lambda test: (-test.rate, -test.runs, test.id, test.variant))
+
+
+def _flaky_in(timeline: Timeline) -> Iterator[tuple[int, FlakyInCell]]:
+    runs, column = timeline.runs, timeline.outcomes.column
+    for slot in timeline.failed_slots:
+        letters = column(slot).translate(LETTERS)
+        ran = letters.replace(b" ", b"")
+        if not _comes_and_goes(ran):
+            if ran.count(FAIL) != 1 or not ran.endswith(PASS):
+                continue
+            # One failure may be a regression that the next build fixed, unless its own passed.
+            others = timeline.same_build[letters.index(FAIL)]
+            if not others or all(letters[index] != ord(PASS) for index in others):
+                continue
+        if RETRY not in ran and only_on(timeline, slot):
+            continue
+        failures, last = len(ran) - ran.count(PASS), len(letters.rstrip(b" " + PASS)) - 1
+        rate = round(failures / len(ran), 4)
+        yield slot, FlakyInCell(timeline.cell, rate, failures, len(ran), runs[last].started)
+
+
+@functools.lru_cache(1 << 16)
+def _comes_and_goes(ran: bytes) -> bool:
+    *closed, trailing = map(len, ran.replace(RETRY, PASS).split(PASS))
+    closed = [length for length in closed if length]
+    if trailing >= BROKEN_AFTER and trailing > max(closed, default=0):
+        return False
+    if RETRY in ran:
+        return True
+    # Two series of failures are two regressions unless both are short. One that reaches the first
+    # or the last run may be longer than it looks, so the other must have a pass on each side.
+    lengths = [length for length in (*closed, trailing) if length]
+    enclosed = FAIL in ran.strip(FAIL)
+    return len(lengths) >= 3 or (len(lengths) == 2 and enclosed and max(lengths) < BROKEN_AFTER)

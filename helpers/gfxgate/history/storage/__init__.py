@@ -1,0 +1,1 @@
+"""Writing and reading the history file. database.py has the schema."""

@@ -1,0 +1,147 @@
+"""Which attempts of a cell make up one run. The answer depends on the set, not on its order.
+
+A run's folder does not say which night it belongs to, and a frozen channel tests the same wheel
+every night, so shards are grouped by what they tested and by when they started.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from gfxgate.history.storage.summaries import Summary
+from gfxgate.records import Verdict
+
+NIGHT = timedelta(hours=20)
+"""The shards of one run start within this time of the first."""
+RERUN = timedelta(days=7)
+"""For this long, a shard that did not pass can be run again as part of the same run."""
+
+
+@dataclass
+class Group:
+    attempts: list[Summary]
+    """Those to merge, oldest first."""
+    superseded: list[Summary] = field(default_factory=list)
+    """Earlier states of a resumed attempt, and the merged copies that `report` writes."""
+
+    @property
+    def members(self) -> list[Summary]:
+        return [*self.attempts, *self.superseded]
+
+    @property
+    def shards(self) -> set[int]:
+        return {attempt.shard for attempt in self.attempts}
+
+    @property
+    def complete(self) -> bool:
+        return len(self.shards) == self.attempts[0].num_shards
+
+    def takes(self, attempt: Summary, within: timedelta) -> bool:
+        first = self.attempts[0]
+        return (
+            first.num_shards == attempt.num_shards
+            and _moment(attempt) - _moment(first) < within
+            and all(_alike(attempt, other) for other in self.attempts)
+        )
+
+    def absorb(self, other: "Group") -> None:
+        self.attempts += other.attempts
+        self.superseded += other.superseded
+
+
+def runs_of(attempts: Iterable[Summary]) -> list[Group]:
+    groups = _latest_states(attempts)
+    sharded = _with_reruns(_by_night([one for one in groups if one.attempts[0].num_shards > 1]))
+    whole = [one for one in groups if one.attempts[0].num_shards == 1]
+    return sharded + [one for one in whole if not _joins_its_shards(one, sharded)]
+
+
+def _latest_states(attempts: Iterable[Summary]) -> list[Group]:
+    """A resumed attempt keeps its start, so its states are the attempts that share one."""
+    by_start: dict[tuple[str, int, int], list[Group]] = {}
+    for attempt in sorted(attempts, key=_progress, reverse=True):
+        groups = by_start.setdefault((attempt.started, attempt.shard, attempt.num_shards), [])
+        if later := next((one for one in groups if _alike(attempt, one.attempts[0])), None):
+            later.superseded.append(attempt)
+        else:
+            groups.append(Group([attempt]))
+    return [group for _, groups in sorted(by_start.items()) for group in groups]
+
+
+def _progress(attempt: Summary) -> tuple[int, str, bool, str]:
+    # Last of all, a run is preferred to a copy of it in which `report` has doubted its count.
+    return attempt.executed, attempt.finished, attempt.verdict is Verdict.PASSED, attempt.digest
+
+
+def _by_night(singles: list[Group]) -> list[Group]:
+    nights: list[tuple[Group, datetime]] = []
+    for single in singles:
+        (attempt,) = single.attempts
+        open_nights = (
+            group
+            for group, ends in reversed(nights)
+            if _moment(attempt) < ends
+            and group.takes(attempt, NIGHT)
+            and _workflow_run(attempt) == _workflow_run(group.attempts[0])
+        )
+        latest = next(open_nights, None)
+        if latest and attempt.shard not in latest.shards:
+            latest.absorb(single)
+        else:
+            # A second attempt within one night must not take in the shards of the next night.
+            nights.append((single, _moment(latest.attempts[0] if latest else attempt) + NIGHT))
+    return [group for group, _ in nights]
+
+
+def _workflow_run(attempt: Summary) -> str:
+    """Of the engines, only GitHub Actions says in a job's address which run it is a part of."""
+    found = re.search(r"/actions/runs/(\d+)", attempt.job_url)
+    return found[1] if found else ""
+
+
+def _with_reruns(nights: list[Group]) -> list[Group]:
+    groups: list[Group] = []
+    for night in nights:
+        first = night.attempts[0]
+        earlier = next((one for one in reversed(groups) if one.takes(first, RERUN)), None)
+        if earlier and _reruns(night, earlier):
+            earlier.absorb(night)
+        else:
+            groups.append(night)
+    return groups
+
+
+def _reruns(later: Group, earlier: Group) -> bool:
+    """Whether `later` holds only some shards, and none that had already passed."""
+    verdicts = {attempt.shard: attempt.verdict for attempt in earlier.attempts}
+    return (
+        not later.complete
+        and all(verdicts.get(shard) is not Verdict.PASSED for shard in later.shards)
+        and all(earlier.takes(attempt, RERUN) for attempt in later.attempts)
+    )
+
+
+def _joins_its_shards(copy: Group, sharded: list[Group]) -> bool:
+    """Put a merged copy with its shards. It stands for them while some are missing."""
+    (merged,) = copy.attempts
+    for group in sharded:
+        if any(one.started == merged.started and _alike(one, merged) for one in group.attempts):
+            if group.complete:
+                group.superseded += copy.members
+            else:
+                group.attempts, group.superseded = [merged], group.members + copy.superseded
+            return True
+    return False
+
+
+def _alike(a: Summary, b: Summary) -> bool:
+    """Whether both were asked for the same. A blocked attempt may lack its wheel and its plan."""
+    facts = (a.wheel, b.wheel), (a.plan, b.plan)
+    return (a.selection, a.suite_options) == (b.selection, b.suite_options) and all(
+        ours == theirs or not (ours and theirs) for ours, theirs in facts
+    )
+
+
+def _moment(attempt: Summary) -> datetime:
+    return datetime.fromisoformat(attempt.started)

@@ -1,0 +1,187 @@
+"""A run's results as vectors with one byte for each test: one of outcomes, and one of times."""
+
+import re
+from array import array
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import msgspec
+
+from gfxgate.history.storage import database as store
+from gfxgate.history.storage.columns import Slots
+from gfxgate.history.storage.database import Database
+from gfxgate.records import Record
+from gfxgate.results.causes import error_of
+from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Attempt, Outcome, Result
+from gfxgate.results.victims import victims_in
+
+MESSAGE_LIMIT = 500
+
+
+class Code(IntEnum):
+    """A byte of an outcome vector. These numbers are stored."""
+
+    ABSENT = 0
+    PASSED = 1
+    FAILED = 2
+    CRASHED = 3
+    TIMED_OUT = 4
+    FLAKY = 5
+    SKIPPED = 6
+    DESELECTED = 7
+    XFAILED = 8
+    XPASSED = 9
+    NOT_RUN = 10
+    COLLECTED = 11
+    """A file that works, and so has no result of its own."""
+    EXCUSED_AS_FLAKY = 12
+    """Failed every attempt, under a `flaky` rule."""
+    EXCUSED_AS_XFAIL = 13
+
+
+_CODES = {outcome: Code[outcome.name].value for outcome in Outcome}
+_EXCUSED = {Outcome.FLAKY: Code.EXCUSED_AS_FLAKY, Outcome.XFAILED: Code.EXCUSED_AS_XFAIL}
+OUTCOMES: dict[int, Outcome] = {
+    **{code: outcome for outcome, code in (*_CODES.items(), *_EXCUSED.items())},
+    Code.COLLECTED: Outcome.PASSED,
+}
+RED = frozenset(_CODES[outcome] for outcome in FAILURES)
+"""The failures that make a run fail."""
+FAILING = RED | set(_EXCUSED.values())
+PASSING = frozenset({Code.PASSED, Code.XPASSED, Code.COLLECTED})
+EXECUTED = frozenset(code for code, outcome in OUTCOMES.items() if outcome not in NOT_EXECUTED)
+_WITH_A_MESSAGE = FAILING | {Code.FLAKY}
+
+# A time is stored as its step on a logarithmic scale from 1 ms to a day. Step 0 is no time.
+STEP = 1.075
+SECONDS = [0.0, *(float(f"{0.001 * STEP**step:.3g}") for step in range(255))]
+_EDGES = [0.0, *(0.001 * STEP ** (step + 0.5) for step in range(254))]
+
+
+def step_of(seconds: float) -> int:
+    return bisect(_EDGES, seconds)
+
+
+def table(value: Callable[[int], int]) -> bytes:
+    """For bytes.translate, which maps a whole vector at the speed of C."""
+    return bytes(map(value, range(256)))
+
+
+PASS, FAIL, RETRY = b"p", b"f", b"r"
+_LETTERS: dict[int, bytes] = {
+    **dict.fromkeys(PASSING, PASS),
+    **dict.fromkeys(FAILING, FAIL),
+    Code.FLAKY: RETRY,
+}
+LETTERS = table(lambda code: ord(_LETTERS.get(code, b" ")))
+"""Turns outcomes into: passed, failed every attempt, passed on a retry, or a space."""
+
+
+def marked(vector: bytes, mark: int) -> int:
+    """The vector as one integer, with `mark` for each byte that is not zero."""
+    return int.from_bytes(vector.translate(bytes([0, *[mark] * 255])), "little")
+
+
+def as_vector(number: int) -> bytes:
+    return number.to_bytes((number.bit_length() + 7) // 8, "little")
+
+
+def positions(mask: bytes) -> Iterator[int]:
+    """Where the bytes are not zero."""
+    return (found.start() for found in re.finditer(b"[^\0]", mask))
+
+
+class Failure(Record, frozen=True, omit_defaults=True, gc=False):
+    message: str = ""
+    ruled: bool = False
+    """A rule covered the test."""
+    suspect: bool = False
+    """The test was in flight when a GPU or the machine died."""
+    victim: bool = False
+    """An earlier test in its process made it fail."""
+
+
+@dataclass(frozen=True)
+class Vectors:
+    outcomes: bytes
+    times: bytes
+    """A file's time is the total of its tests that passed."""
+    failures: dict[int, Failure]
+    """By slot, for each test that failed at least one attempt."""
+
+    @classmethod
+    def of(cls, results: Sequence[Result], slots: Slots) -> "Vectors":
+        own = slots.assign([(result.id, result.variant) for result in results])
+        width = max(slots.keys, default=-1) + 1
+        outcomes, times = bytearray(width), bytearray(width)
+        totals: defaultdict[int, float] = defaultdict(float)
+        failed = {}
+        files, passed, passed_code = slots.files, Outcome.PASSED, Code.PASSED.value
+        for slot, result in zip(own, results, strict=True):
+            if result.attempts:
+                times[slot] = bisect(_EDGES, result.seconds)
+            if result.outcome is passed:
+                outcomes[slot] = passed_code
+                totals[files[slot]] += result.seconds
+                continue
+            outcomes[slot] = code = _code_of(result)
+            if code != Code.NOT_RUN:
+                totals[files[slot]] += 0
+            if code in _WITH_A_MESSAGE:
+                failed[slot] = result
+        for slot, seconds in totals.items():
+            outcomes[slot] = outcomes[slot] or Code.COLLECTED
+            times[slot] = step_of(seconds)
+        victims = victims_in(failed.values())
+        failures = {slot: _failure_of(one, one.key in victims) for slot, one in failed.items()}
+        return cls(bytes(outcomes.rstrip(b"\0")), bytes(times.rstrip(b"\0")), failures)
+
+    def results(self, slots: Slots) -> list[Result]:
+        """Results with just enough in them to be merged, and to give the same outcomes again."""
+        keys, times = slots.keys, self.times.ljust(len(self.outcomes), b"\0")
+        attempts = {
+            code: (Attempt(Outcome.FAILED if code in _EXCUSED.values() else outcome),)
+            for code, outcome in OUTCOMES.items()
+        }
+        del attempts[Code.COLLECTED]
+        return [
+            Result(*keys[slot], OUTCOMES[code], SECONDS[step], attempts[code] if step else ())
+            for slot, (code, step) in enumerate(zip(self.outcomes, times, strict=True))
+            if code in attempts
+        ]
+
+    def save(self, database: Database, digest: str, *, fast: bool) -> None:
+        store.put(database, digest, "outcomes", self.outcomes)
+        store.put(database, digest, "times", self.times, fast=fast)
+        store.put(database, digest, "failures", msgspec.json.encode(self.failures))
+        store.put(database, digest, "failed slots", array("I", self.failures).tobytes())
+
+    @classmethod
+    def load(cls, database: Database, digest: str) -> "Vectors":
+        outcomes, times = (store.get(database, digest, part) for part in ("outcomes", "times"))
+        return cls(outcomes, times, failures_in(database, digest))
+
+
+def failures_in(database: Database, digest: str) -> dict[int, Failure]:
+    return msgspec.json.decode(store.get(database, digest, "failures"), type=dict[int, Failure])
+
+
+def failed_slots_in(database: Database, digest: str) -> Iterable[int]:
+    """The keys of `failures_in`, without the cost of the messages."""
+    return array("I", store.get(database, digest, "failed slots"))
+
+
+def _code_of(result: Result) -> int:
+    if result.outcome in _EXCUSED:
+        seen = {attempt.outcome for attempt in result.attempts}
+        if Outcome.PASSED not in seen and not seen.isdisjoint(FAILURES):
+            return _EXCUSED[result.outcome]
+    return _CODES[result.outcome]
+
+
+def _failure_of(result: Result, victim: bool) -> Failure:
+    message = error_of(result)[0][:MESSAGE_LIMIT]
+    return Failure(message, result.rule is not None, result.suspect, victim)

@@ -1,0 +1,1 @@
+"""From an index to a venv that holds the wheel and the test packages."""

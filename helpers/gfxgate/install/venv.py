@@ -1,0 +1,177 @@
+"""A virtual environment that gfxgate manages: its stamp, its locks and what it holds."""
+
+import importlib.metadata
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import filelock
+import msgspec
+from packaging.markers import default_environment
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from gfxgate import console, files
+from gfxgate.errors import BadInput, MachineFault
+from gfxgate.install.uv import Uv, UvFailed
+from gfxgate.records import Record, Wheel
+
+THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+class Stamp(Record, frozen=True):
+    """The inputs of a finished installation. It is absent while the venv is being changed."""
+
+    wheel: Wheel
+    python: str
+    targets: tuple[str, ...]
+    devel: bool
+    packages: tuple[str, ...] = ()
+    pins: str = ""
+    relaxed: tuple[str, ...] = ()
+    """The warnings of the installation, which each run that reuses it repeats."""
+    unavailable: tuple[str, ...] = ()
+
+    def without_packages(self) -> "Stamp":
+        return Stamp(self.wheel, self.python, self.targets, self.devel)
+
+
+def interpreter_in(folder: Path) -> Path:
+    """The Python of a venv or conda environment."""
+    names = ("Scripts/python.exe", "python.exe") if sys.platform == "win32" else ("bin/python",)
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    raise BadInput(f"{folder} is not a Python environment: it has no {names[0]}. Check --venv.")
+
+
+def python_version_in(folder: Path) -> str:
+    """The full version in a venv's pyvenv.cfg, or nothing."""
+    config = folder / "pyvenv.cfg"
+    text = files.read_text(config) if config.is_file() else ""
+    found = re.search(r"(?m)^version(?:_info)? *= *(\d+\.\d+(\.\d+)?)", text)
+    return found[1] if found else ""
+
+
+class Venv:
+    """Any number of runs may use a venv at once; changing it waits until none does."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._stamp = path / "gfxgate-stamp.json"
+
+    @cached_property
+    def uv(self) -> Uv:
+        return Uv.beside(self.path)
+
+    @cached_property
+    def _use(self) -> filelock.ReadWriteLock:
+        return filelock.ReadWriteLock(f"{self.path}.use.lock", is_singleton=False)
+
+    @contextmanager
+    def preparing(self, then_in_use: ExitStack) -> Iterator[None]:
+        """Keep other runs from preparing the venv, and then from changing it."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(f"{self.path}.lock")
+        try:
+            lock.acquire(timeout=5)
+        except filelock.Timeout:
+            console.step("venv", f"waiting for another run to prepare {self.path}")
+            lock.acquire()
+        try:
+            then_in_use.callback(self._use.close)
+            yield
+            self._use.acquire_read()
+        finally:
+            lock.release()
+
+    @contextmanager
+    def changing(self, then: Stamp) -> Iterator[None]:
+        try:
+            self._use.acquire_write(blocking=False)
+        except filelock.Timeout:
+            console.step("venv", f"waiting for another run to finish with {self.path}")
+            self._use.acquire_write()
+        try:
+            self._stamp.unlink(missing_ok=True)
+            yield
+            self.restamp(then)
+        finally:
+            self._use.release()
+
+    def remove_if_idle(self) -> bool:
+        try:
+            with filelock.FileLock(f"{self.path}.lock", timeout=0), self._use.write_lock(0):
+                self._stamp.unlink(missing_ok=True)
+                files.remove_tree(self.path)
+        except filelock.Timeout:
+            return False
+        finally:
+            self._use.close()
+        return True
+
+    def stamp(self) -> Stamp | None:
+        try:
+            interpreter_in(self.path)
+            return msgspec.json.decode(self._stamp.read_bytes(), type=Stamp)
+        except (OSError, msgspec.DecodeError, BadInput):
+            return None
+
+    def restamp(self, stamp: Stamp) -> None:
+        files.write(self._stamp, msgspec.json.encode(stamp))
+
+    def recreate(self, python: str) -> None:
+        files.remove_tree(self.path)
+        interpreter = sys.executable if python == THIS_PYTHON else python
+        try:
+            self.uv.call(["venv", "--no-project", f"--python={interpreter}", str(self.path)])
+        except UvFailed as failure:
+            raise MachineFault(
+                f"cannot make a venv with Python {python}. uv said:\n{failure}\n"
+                "Install that Python, or choose another with --python."
+            ) from None
+
+    def install_arguments(self) -> list[str]:
+        return ["pip", "install", "--compile-bytecode", f"--python={interpreter_in(self.path)}"]
+
+    def uninstall(self, name: str) -> None:
+        self.uv.call(["pip", "uninstall", f"--python={interpreter_in(self.path)}", name])
+
+    def installed(self) -> dict[str, importlib.metadata.Distribution]:
+        patterns = ("lib/python*/site-packages/*.dist-info", "Lib/site-packages/*.dist-info")
+        return {
+            canonicalize_name(folder.name.partition("-")[0]): importlib.metadata.Distribution.at(
+                folder
+            )
+            for pattern in patterns
+            for folder in self.path.glob(pattern)
+        }
+
+    def satisfies(self, requirements: Iterable[Requirement]) -> bool:
+        installed = self.installed()
+        return all(
+            (found := installed.get(canonicalize_name(one.name)))
+            and one.specifier.contains(found.version, prereleases=True)
+            for one in filter(self.applies, requirements)
+        )
+
+    def applies(self, requirement: Requirement, extra: str = "") -> bool:
+        """Whether a requirement's marker holds in this venv."""
+        if not requirement.marker:
+            return True
+        full = python_version_in(self.path)
+        own = {"python_full_version": full, "python_version": ".".join(full.split(".")[:2])}
+        host = {name: str(value) for name, value in default_environment().items()}
+        return requirement.marker.evaluate(host | own | {"extra": extra})
+
+    def requirements_of(self, name: str, extras: set[str]) -> list[Requirement]:
+        """What an installed package needs here, without markers."""
+        needed = []
+        for requirement in map(Requirement, self.installed()[name].requires or []):
+            if any(self.applies(requirement, extra) for extra in ("", *extras)):
+                requirement.marker = None
+                needed.append(requirement)
+        return needed

@@ -1,0 +1,1 @@
+"""What this computer has, and whether it works."""

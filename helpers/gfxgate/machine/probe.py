@@ -1,0 +1,165 @@
+"""Asks the installed torch about itself and the GPUs, always in a child process."""
+
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from gfxgate import processes, signs
+from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault, os_fault
+from gfxgate.machine import driver, libraries
+from gfxgate.machine.visibility import NONE_VISIBLE, Visibility
+from gfxgate.processes import deaths
+from gfxgate.records import Gpu, Record
+from gfxgate.text import count, last_lines
+
+INSIDE = Path(__file__).parents[1] / "inside"
+BASIC_CHECKS = Path(__file__).parents[1] / "smoke" / "test_smoke_basics.py"
+# A failure in these stages is the machine's, unless its text shows that it is the wheel's.
+_DRIVER_STAGES = ("list", "memory", "cuda")
+
+
+class _ListedGpu(Record, frozen=True):
+    name: str
+    target: str
+    memory: int
+    integrated: bool
+    identity: str
+
+
+class Torch(Record, frozen=True):
+    """What the probe found out. It reports before each stage, so `stage` is where it stopped."""
+
+    stage: str = "start"
+    error: str = ""
+    wrong_result: bool = False
+    python: str = ""
+    version: str = ""
+    commit: str = ""
+    kind: str = ""
+    rocm: str = ""
+    backends: tuple[str, ...] = ()
+    packages: dict[str, str] = {}
+    gpus: tuple[_ListedGpu, ...] = ()
+    free_memory: int = 0
+    memory: int = 0
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(driver.bare_target(gpu.target) for gpu in self.gpus)
+
+
+@dataclass(frozen=True)
+class Health:
+    """The result of probing one GPU."""
+
+    gpu: Gpu
+    error: GfxgateError | None
+    free_memory: int = 0
+    memory: int = 0
+    """Zero if it was not measured."""
+
+
+@dataclass(frozen=True)
+class Prober:
+    python: Path
+    environ: Mapping[str, str]
+    """With no visibility variable in it."""
+    visibility: Visibility
+    timeout: float
+
+    def describe(self, *, on_cpu: bool) -> Torch:
+        """Import torch, and list its GPUs without running anything on them."""
+        stage, subject = ("cpu", "the CPU") if on_cpu else ("list", "the GPU driver")
+        visible = NONE_VISIBLE if on_cpu else self.visibility.as_inherited()
+        found, error = self._probe(["describe", stage], visible, subject)
+        if error:
+            raise error
+        return found
+
+    def health(self, gpu: Gpu, *, basics: bool) -> Health:
+        """Measure one GPU's free memory and run a kernel on it, and perhaps the basic checks."""
+        return self._health(gpu, ["memory", "cuda", *([str(BASIC_CHECKS)] if basics else [])])
+
+    def trouble(self, gpu: Gpu) -> GfxgateError | None:
+        """Why a kernel does not run correctly on this GPU, if it does not."""
+        return self._health(gpu, ["cuda"]).error
+
+    def check_collective(self, backend: str, gpus: Sequence[Gpu]) -> None:
+        """Run one all-reduce with a rank on each GPU, or with two ranks if there are none."""
+        ranks = len(gpus) or 2
+        visible = self.visibility.showing(gpu.mask for gpu in gpus) if gpus else NONE_VISIBLE
+        done = self._run("gfxgate_collective.py", [backend, str(ranks)], visible)
+        if done.code == 0:
+            return
+        subject = f"a {backend} collective (one all-reduce over {count(ranks, 'rank')})"
+        output = last_lines(done.stderr) or "a rank died without a message"
+        if sign := signs.of_wheel(done.stderr):
+            raise BrokenWheel(f"{subject} fails because {sign.meaning}: {output}\n{sign.advice}")
+        outcome = f"fails: {output}" if done.code else f"hangs for {self.timeout:g} s."
+        advice = "Run with NCCL_DEBUG=INFO, and check the loopback interface and the GPUs' links."
+        if sign := signs.of_machine(done.stderr):
+            advice = sign.advice
+        raise MachineFault(f"{subject} {outcome}\n{advice} {driver.SKIP_ADVICE}")
+
+    def _health(self, gpu: Gpu, stages: list[str]) -> Health:
+        try:
+            found, error = self._probe(stages, self.visibility.showing([gpu.mask]), str(gpu))
+        except OSError as failure:
+            return Health(gpu, os_fault(failure))
+        return Health(gpu, error, found.free_memory, found.memory)
+
+    def _probe(
+        self, stages: list[str], visible: Mapping[str, str], subject: str
+    ) -> tuple[Torch, GfxgateError | None]:
+        done = self._run("gfxgate_probe.py", stages, visible)
+        reports = re.findall(r'(?m)^\{"stage".*\}', done.stdout)
+        found = msgspec.json.decode(reports[-1], type=Torch) if reports else Torch()
+        if found.stage == "done":  # Whether the process then exits does not matter.
+            return found, None
+        return found, self._error_of(found, done, subject)
+
+    def _run(
+        self, script: str, arguments: list[str], visible: Mapping[str, str]
+    ) -> processes.Finished:
+        command = [str(self.python), "-B", str(INSIDE / script), *arguments]
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            environ = {**libraries.private_state(Path(folder)), **self.environ, **visible}
+            return processes.run(command, environ, Path(folder), self.timeout)
+
+    def _error_of(self, found: Torch, done: processes.Finished, subject: str) -> GfxgateError:
+        """Decide whether a failed probe is the wheel's fault or the machine's."""
+        if done.code is None:
+            cause = f"the probe was at `{found.stage}` after {self.timeout:g} s"
+        else:
+            cause = found.error or f"the process {deaths.describe(done.code, done.stderr)}"
+        details, output = f"{cause}\n{last_lines(done.stderr)}".strip(), f"{cause}\n{done.stderr}"
+        if found.stage == "start" and done.code is not None:
+            return MachineFault(f"{self.python} does not start: {details}\nRebuild the venv.")
+        if sign := signs.of_machine(output):
+            return MachineFault(f"{sign.meaning}: {details}\n{sign.advice}")
+        if found.stage == "import" and done.code is not None:
+            return BrokenWheel(f"torch does not import: {details}\nTry another build.")
+        # This comes before the hang, since a process may stall while it writes a GPU core dump.
+        if sign := signs.of_wheel(output):
+            return BrokenWheel(f"{sign.meaning}, on {subject}: {details}\n{sign.advice}")
+        if done.code is None:
+            return MachineFault(
+                f"{subject} hangs: {cause}. Reset the GPU or reboot; on a machine that is merely "
+                "slow, raise --device-timeout."
+            )
+        if found.wrong_result or found.stage not in _DRIVER_STAGES:
+            return BrokenWheel(
+                f"the wheel fails its `{found.stage}` check on {subject}: {details}\n"
+                "Make sure that it was built for this target, or try another build."
+            )
+        return MachineFault(f"{subject} does not work: {details}\n{driver_advice(details)}")
+
+
+def driver_advice(output: str = "") -> str:
+    if "/dev/kfd" in output and "Invalid argument" in output:
+        return driver.explain_open_error(Path("/dev/kfd"), OSError(22, "Invalid argument"))
+    return driver.problem() or "Check the driver with `gfxgate doctor`, or reboot."

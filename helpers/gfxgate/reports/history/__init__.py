@@ -1,0 +1,1 @@
+"""The history's answers as text and as a site."""

@@ -1,0 +1,1 @@
+"""Suggesting, auditing, importing and upstreaming rules."""
