@@ -208,6 +208,19 @@ class Stop(Record, frozen=True):
     message: str
 
 
+class Timing(Record, frozen=True):
+    """How fast one kernel ran at a real size."""
+
+    seconds: float
+    """The least time that one call took, over every round."""
+    yardstick: float
+    """The seconds of a fixed piece of work, timed in the same run on the same device."""
+    peak_memory: int = 0
+    """Bytes, or 0 if they could not be measured."""
+    rounds: tuple[float, ...] = ()
+    """The least time of each round. A slowdown is confirmed if two or more rounds all show it."""
+
+
 class Run(Record, frozen=True, kw_only=True):
     """run.json."""
 
@@ -256,6 +269,9 @@ class Run(Record, frozen=True, kw_only=True):
     """--accept-drop made this run's number of tests the expected one."""
     journal_events: int = 0
     """How many events the journal held when this was written, to tell whether it has lost some."""
+    capabilities: dict[str, bool] = {}
+    """What the wheel can do on this GPU. A name that is absent was not tried."""
+    timings: dict[str, Timing] = {}
 
     @property
     def selection(self) -> Selection:
