@@ -15,16 +15,6 @@ from gfxgate.errors import BadInput
 MEGABYTE = 1 << 20
 
 
-def home() -> Path:
-    """Where venvs and checkouts are kept."""
-    return Path(os.environ.get("GFXGATE_HOME") or ".gfxgate").absolute()
-
-
-def home_is_in(folder: str) -> bool:
-    """Whether writing to the home would change `folder`, such as a checkout that was given."""
-    return bool(folder) and home().is_relative_to(folder)
-
-
 def read_bytes(path: Path, limit_mb: int) -> bytes:
     try:
         with path.open("rb") as stream:

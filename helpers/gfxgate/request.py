@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gfxgate import console, files, versions
+from gfxgate import console, files, paths, versions
 from gfxgate.catalog import Catalog, Family, Suite
 from gfxgate.errors import BadInput
 from gfxgate.install import wheel
@@ -85,7 +85,7 @@ class Request:
 
     def venv_path(self, family: Family) -> Path:
         name = f"{self.options.torch}-{family.name}-py{self.options.python}"
-        return self.venv or files.home() / "venvs" / name
+        return self.venv or paths.venvs() / name
 
     def environment(self) -> tuple[ExistingEnv, Family | None]:
         """The environment to test, and its family unless its torch is to tell that."""

@@ -3,9 +3,11 @@
 import importlib
 import inspect
 import re
+import sys
 
 import pytest
 
+from gfxgate import compat
 from lab import ROOT
 
 
@@ -36,3 +38,10 @@ def problems_of(line):
 def test_released_names_and_signatures_keep_working(listing):
     lines = [line for line in listing.read_text().splitlines() if not line.startswith("#")]
     assert {line: problem for line in lines if (problem := problems_of(line))} == {}
+
+
+@pytest.mark.parametrize(("old", "new"), compat.MOVED.items())
+def test_an_old_path_is_the_new_module_and_warns(old, new):
+    sys.modules.pop(old, None)
+    with pytest.warns(DeprecationWarning, match=f"{old} has moved to {new}"):
+        assert importlib.import_module(old) is importlib.import_module(new)

@@ -15,7 +15,7 @@ import filelock
 import msgspec
 from msgspec.structs import replace
 
-from gfxgate import console, files, versions
+from gfxgate import console, files, paths, versions
 from gfxgate.catalog import Channel
 from gfxgate.checkout import git
 from gfxgate.checkout.git import Remote
@@ -92,14 +92,14 @@ def _reading(folder: Path) -> Iterator[None]:
 def _lock_of(folder: Path) -> filelock.ReadWriteLock:
     """The folders of all fetches in progress share one lock, so that none leaves a file behind."""
     if folder.name.startswith(_SCRATCH):
-        return filelock.ReadWriteLock(files.home() / "fetch.lock", is_singleton=False)
+        return filelock.ReadWriteLock(paths.fetch_lock(), is_singleton=False)
     return filelock.ReadWriteLock(f"{folder}.use.lock", is_singleton=False)
 
 
 @contextmanager
 def _scratch_remote(url: str) -> Iterator[Remote]:
     """A remote whose scratch folder is beside the checkouts, safe from `prune` until it goes."""
-    cache = files.home() / "sources"
+    cache = paths.sources()
     cache.mkdir(parents=True, exist_ok=True)
     with _reading(cache / _SCRATCH):
         scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=cache))
@@ -123,7 +123,7 @@ def _existing(root: Path) -> Source:
 def _fetched(wheel: Wheel, channel: Channel, options: Options) -> Source:
     urls = repositories(channel, options)
     asked = options.ref or [wheel.commit, wheel.version, channel.branch]
-    memo = files.home() / "sources" / f"{digest([asked, list(map(redact, urls))])}.json"
+    memo = paths.sources() / f"{digest([asked, list(map(redact, urls))])}.json"
     cached, stable = _read_memo(memo)
     if cached and stable:
         return cached
@@ -211,7 +211,7 @@ def _store(remote: Remote, commit: str) -> Path:
 
 def _folder_of(commit: str) -> Path:
     # Short, since PyTorch's longest test path leaves little of Windows' 260 characters.
-    return files.home() / "sources" / commit[:12]
+    return paths.checkout(commit)
 
 
 def _series_in(text: str) -> str:

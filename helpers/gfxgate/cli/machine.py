@@ -4,7 +4,7 @@ import argparse
 import time
 from pathlib import Path
 
-from gfxgate import catalog, console, files, values, versions
+from gfxgate import catalog, console, paths, values, versions
 from gfxgate.catalog import SYSTEMS
 from gfxgate.checkout import fetch
 from gfxgate.cli import run_options
@@ -13,7 +13,7 @@ from gfxgate.errors import NoWheel
 from gfxgate.install import wheel
 from gfxgate.install.venv import THIS_PYTHON, Venv
 from gfxgate.install.wheel import WheelQuery
-from gfxgate.machine.probe import INSIDE
+from gfxgate.paths import INSIDE
 from gfxgate.pipeline import doctor
 from gfxgate.records import THIS_OS
 
@@ -99,17 +99,16 @@ def wheels(arguments: argparse.Namespace) -> int:
 def prune(arguments: argparse.Namespace) -> int:
     """Remove the venvs, checkouts and downloads that gfxgate keeps. Results stay."""
     cutoff = time.time() - arguments.older_than * 86400
-    home = files.home()
 
-    def old(pattern: str) -> list[Path]:
+    def old(folder: Path) -> list[Path]:
         return [
             path
-            for path in sorted(home.glob(pattern))
+            for path in sorted(folder.glob("*"))
             if path.is_dir() and path.stat().st_mtime <= cutoff
         ]
 
-    removals = {path: Venv(path).remove_if_idle() for path in old("venvs/*")}
-    removals |= {path: fetch.remove_if_idle(path) for path in old("sources/*")}
+    removals = {path: Venv(path).remove_if_idle() for path in old(paths.venvs())}
+    removals |= {path: fetch.remove_if_idle(path) for path in old(paths.sources())}
     for path, removed in removals.items():
         console.say(f"removed {path}" if removed else f"kept {path}, which a run is using")
     return 0

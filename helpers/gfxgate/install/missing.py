@@ -11,7 +11,7 @@ from gfxgate import console, processes
 from gfxgate.errors import MachineFault
 from gfxgate.install.companions import COMPANIONS
 from gfxgate.install.packages import Needs, name_of
-from gfxgate.machine.probe import INSIDE
+from gfxgate.paths import INSIDE
 from gfxgate.records import THIS_OS, Record
 from gfxgate.text import count, last_lines, shell_command
 

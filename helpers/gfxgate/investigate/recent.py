@@ -3,14 +3,14 @@
 from contextlib import suppress
 from pathlib import Path
 
-from gfxgate import files
+from gfxgate import files, paths
 from gfxgate.options import Options
 from gfxgate.records import digest
 from gfxgate.results import folder
 
 
 def remember(path: Path, options: Options) -> None:
-    if not files.home_is_in(options.pytorch_dir):
+    if not paths.home_is_in(options.pytorch_dir):
         with suppress(OSError):
             files.write(_pointer(), str(path))
 
@@ -26,4 +26,4 @@ def last() -> Path | None:
 
 
 def _pointer() -> Path:
-    return files.home() / "last-runs" / digest(str(Path.cwd()))
+    return paths.last_runs() / digest(str(Path.cwd()))

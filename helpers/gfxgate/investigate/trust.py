@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from gfxgate import console, files
+from gfxgate import console, files, paths
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
 from gfxgate.records import Run, digest
@@ -37,17 +37,17 @@ def _fingerprint(run: Run) -> str:
 
 
 def _add(entries: Iterable[str], options: Options) -> None:
-    if files.home_is_in(options.pytorch_dir):
+    if paths.home_is_in(options.pytorch_dir):
         return  # A checkout that was given is never written to.
     if new := {redact(entry) for entry in entries if entry} - remembered():
         with suppress(OSError):
-            files.home().mkdir(parents=True, exist_ok=True)
-            with (files.home() / _FILE).open("a", encoding="utf-8") as stream:
+            paths.home().mkdir(parents=True, exist_ok=True)
+            with (paths.home() / _FILE).open("a", encoding="utf-8") as stream:
                 stream.writelines(f"{entry}\n" for entry in sorted(new))
 
 
 def remembered() -> set[str]:
-    path = files.home() / _FILE
+    path = paths.home() / _FILE
     return set(files.read_text(path).splitlines()) if path.is_file() else set()
 
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from gfxgate import files
+from gfxgate import paths
 from gfxgate.catalog import Catalog, Family
 from gfxgate.errors import GfxgateError, MachineFault
 from gfxgate.install.venv import Venv, interpreter_in
@@ -39,7 +39,7 @@ def newest_venv(family: Family | None = None) -> Path | None:
     """The last finished venv that a run or a nox session made for `family`, or for any AMD GPU."""
     name = family.name if family else "gfx*"
     made = [
-        *files.home().glob(f"venvs/*-{name}-py*"),
+        *paths.venvs().glob(f"*-{name}-py*"),
         *Path.cwd().glob(f".nox/torch-*-{name.lower()}"),
     ]
     finished = [path for path in made if Venv(path).stamp()]

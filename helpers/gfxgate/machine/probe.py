@@ -12,12 +12,12 @@ from gfxgate import processes, signs
 from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault, os_fault
 from gfxgate.machine import driver, libraries
 from gfxgate.machine.visibility import NONE_VISIBLE, Visibility
+from gfxgate.paths import INSIDE, PACKAGE
 from gfxgate.processes import deaths
 from gfxgate.records import Gpu, Record
 from gfxgate.text import count, last_lines
 
-INSIDE = Path(__file__).parents[1] / "inside"
-BASIC_CHECKS = Path(__file__).parents[1] / "smoke" / "test_smoke_basics.py"
+BASIC_CHECKS = PACKAGE / "smoke" / "test_smoke_basics.py"
 # A failure in these stages is the machine's, unless its text shows that it is the wheel's.
 _DRIVER_STAGES = ("list", "memory", "cuda")
 

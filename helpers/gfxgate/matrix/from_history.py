@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gfxgate import console, files
+from gfxgate import console, paths
 from gfxgate.history import baseline
 from gfxgate.history.storage.reading import History
 from gfxgate.matrix import Matrix
@@ -33,7 +33,7 @@ def save_durations(matrix: Matrix, history: History, folder: str = "") -> str:
     """
     cells = dict.fromkeys(job.cell for job in matrix.include)
     times = {cell.name: baseline.durations(history, cell) for cell in cells}
-    folder = folder or str(files.home() / "durations" / digest(times))
+    folder = folder or str(paths.durations() / digest(times))
     for name, seconds in times.items():
         durations.save(Path(folder, f"{name}.json"), seconds)
     return folder

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gfxgate import console, files
+from gfxgate import console, paths
 from gfxgate.errors import StopKind
 from gfxgate.machine import checks, driver, facts
 from gfxgate.machine import gpus as device
@@ -49,7 +49,7 @@ def _may_be_gpu_fault(attempt: Attempt) -> bool:
 def check_disks(options: Options) -> None:
     if options.host_check and not options.dry_run:
         folders = [Path(options.out), Path(tempfile.gettempdir())]
-        checks.free_disk(folders if options.venv else [*folders, files.home()])
+        checks.free_disk(folders if options.venv else [*folders, paths.home()])
 
 
 def check_for_plan(run: Run, machine: Machine) -> None:

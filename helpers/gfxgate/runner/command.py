@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from gfxgate import ids
-from gfxgate.machine.probe import INSIDE
 from gfxgate.options import Options
+from gfxgate.paths import INSIDE
 from gfxgate.records import Task
 from gfxgate.runner.messages import Order
 from gfxgate.tree import TestTree

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gfxgate import catalog, console, files, values
+from gfxgate import catalog, console, paths, values
 from gfxgate.catalog import SYSTEMS, Channel, Family, Suite
 from gfxgate.cli import run_options, shared_flags
 from gfxgate.cli.parsing import Parser
@@ -40,7 +40,7 @@ def named(arguments: argparse.Namespace) -> Path | None:
 
 def named_or_default(arguments: argparse.Namespace) -> Path:
     """For the `history` commands, which always need a file."""
-    return named(arguments) or files.home() / DEFAULT_NAME
+    return named(arguments) or paths.home() / DEFAULT_NAME
 
 
 def days(least: int) -> Callable[[str], int]:

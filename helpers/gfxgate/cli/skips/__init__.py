@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from gfxgate import console, files, ids, values, versions
+from gfxgate import console, files, ids, paths, values, versions
 from gfxgate.catalog import SYSTEMS
 from gfxgate.catalog import load as load_catalog
 from gfxgate.cli import run_options
@@ -169,9 +169,7 @@ def upstream(arguments: argparse.Namespace) -> int:
     root = arguments.pytorch_dir or run_options.defaults(catalog).get("pytorch_dir")
     if root and not TestTree.checkout(root).exists:
         raise BadInput(f"--pytorch-dir {root} has no test/ folder. Check the path.")
-    fetched = (
-        path for path in files.home().glob("sources/[0-9a-f]*") if TestTree.checkout(path).exists
-    )
+    fetched = (path for path in paths.checkouts() if TestTree.checkout(path).exists)
     root = root or max(fetched, key=lambda path: path.stat().st_mtime, default=None)
     for rule in rules:
         test = ids.join(file or rule.file, owner, name)
