@@ -102,3 +102,75 @@ def test_a_test_that_a_pytest_argument_left_out_is_not_gone(tmp_path):
     found = compare.compare(Side.read(str(full)), Side.read(str(part)))
     assert (len(found.not_run), found.gone, found.fixed) == (1, [], [])
     assert "they differ in their `pytest_arg` option" in found.warnings[-1]
+
+
+FAILURE = '<failure message="broken"/>'
+PASSES, FAILS = suite(case()), suite(case(body=FAILURE))
+
+
+def at(time, text):
+    return text.replace("<testsuite>", f'<testsuite timestamp="2026-01-01T{time}">')
+
+
+def side(path, files):
+    for name, text in files.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_text(text)
+    return Side.read(str(path))
+
+
+def compared(path, before, after):
+    a, b = side(path / "a", before), side(path / "b", after)
+    return compare.compare(a.aligned_with(b), b.aligned_with(a))
+
+
+FIRST, SECOND = (f"test_a/test_a-{digit * 16}.xml" for digit in "f0")
+TWO_SUITES = f"<testsuites><testsuite>{case(body=FAILURE)}</testsuite><testsuite>{case()}</testsuite></testsuites>"
+ADDRESSES = suite(case("test_x[a at 0x1]", body=FAILURE), case("test_x[a at 0x2]"))
+
+
+@pytest.mark.parametrize(
+    ("files", "outcome", "ambiguous"),
+    [
+        ({"1.xml": suite(case(), case(), case(body=FAILURE))}, "failed", False),
+        ({"1.xml": suite(case(body=FAILURE), case())}, "flaky", False),
+        ({"1.xml": suite(case(body=FAILURE), case(body="<skipped/>"))}, "failed", False),
+        ({FIRST: at("01:00", FAILS), SECOND: at("02:00", PASSES)}, "flaky", False),
+        ({FIRST: at("02:00", FAILS), SECOND: at("01:00", PASSES)}, "failed", True),
+        ({FIRST: FAILS, SECOND: PASSES}, "failed", True),
+        ({"nccl.xml": at("01:00", FAILS), "gloo.xml": at("02:00", PASSES)}, "failed", True),
+        ({"nccl/1.xml": at("01:00", FAILS), "gloo/1.xml": at("02:00", PASSES)}, "failed", True),
+        ({"dist-nccl-init-env/1.xml": FAILS, "dist-nccl-init-file/1.xml": PASSES}, "failed", True),
+        ({"merged.xml": TWO_SUITES}, "failed", True),
+        ({"1.xml": ADDRESSES}, "failed", True),
+    ],
+)
+def test_only_a_retry_excuses_a_failure(tmp_path, files, outcome, ambiguous):
+    found = compared(tmp_path, {"1.xml": PASSES}, files)
+    assert [one.outcome for one in Side.read(str(tmp_path / "b")).results.values()] == [outcome]
+    assert len(found.newly_failing) == (outcome == "failed")
+    assert any("ambiguous" in warning for warning in found.warnings) == ambiguous
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_new_failure_disappears_however_the_folders_are_named(tmp_path, seed):
+    chance = random.Random(seed)
+    layouts = ["{}/1.xml", "dist-{}/1.xml", "x/dist-{}-init-env/y/1.xml", "{}.xml", "job7-{}/r.xml"]
+    layout = chance.choices(layouts, k=2) if seed % 2 else [chance.choice(layouts)] * 2
+    failing = [{name: chance.random() < 0.5 for name in ("nccl", "gloo", "mpi")} for _ in "ab"]
+    files = [
+        {own.format(name): FAILS if fails else PASSES for name, fails in runs.items()}
+        for own, runs in zip(layout, failing, strict=True)
+    ]
+    found = compared(tmp_path, *files)
+    new = [name for name, fails in failing[1].items() if fails and not failing[0][name]]
+    assert bool(found.newly_failing) >= bool(new)
+    if layout[0] == layout[1]:
+        assert (len(found.newly_failing), found.warnings) == (len(new), [])
+
+
+def test_a_file_that_holds_only_a_comment_is_named(tmp_path):
+    comment = '<?xml version="1.0"?>\n<!-- no tests were run -->\n'
+    found = compared(tmp_path, {"1.xml": PASSES}, {"1.xml": FAILS, "2.xml": comment})
+    assert len(found.newly_failing) == 1
+    assert found.warnings == [f"{tmp_path / 'b' / '2.xml'} is empty, and was left out"]

@@ -1,5 +1,6 @@
 """What changed between two sets of results, and between the set-ups that gave them."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from msgspec.structs import replace
 from gfxgate.errors import BadInput
 from gfxgate.records import Key, Record, Run, task_of
 from gfxgate.results import folder, junit_cases, junit_import, merge
+from gfxgate.results.junit_series import Series
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
+from gfxgate.text import some
 
 SLOWER_BY_FACTOR, SLOWER_BY_SECONDS = 2.0, 1.0
 FILE_SLOWER_BY_FACTOR = 1.5
@@ -28,6 +31,8 @@ class Side:
     """JUnit files tell nothing of their run."""
     empty_files: tuple[Path, ...] = ()
     """The XML files in its folder that hold nothing."""
+    repeated: tuple[Series, ...] = ()
+    """The tests that its JUnit files ran several times, and that have one result in `results`."""
 
     @classmethod
     def read(cls, name: str) -> "Side":
@@ -42,20 +47,42 @@ class Side:
             raise BadInput(f"{name} holds neither a run nor JUnit XML. Check the path.")
         empty = tuple(filter(junit_cases.is_empty, xml)) if path.is_dir() else ()
         readable = sorted(set(xml) - set(empty)) or xml  # If all are empty, that is an error.
-        return cls(name, {one.key: one for one in junit_import.read(readable)}, None, empty)
+        found = junit_import.read_series(readable)
+        repeated = tuple(one for one in found if len(one.sessions) > 1 or one.disputed)
+        return cls(name, {one.key: one.result for one in found}, None, empty, repeated)
 
     def aligned_with(self, other: "Side") -> "Side":
-        """JUnit files do not name the variant. Where the other side has only one, take that."""
-        if self.run:
-            return self
+        """JUnit files seldom name the variant, so take what the other side shows about it."""
+        return self if self.run else self._split_like(other)._with_only_variant_of(other)
+
+    def _split_like(self, other: "Side") -> "Side":
+        """Give each run of a test its own result, if the other side has a run of that name."""
+        theirs = {one.key for series in other.repeated for one in series.by_origin().values()}
+        theirs |= {key for key in other.results if key[1]}
+        results, kept = dict(self.results), []
+        for series in self.repeated:
+            parts = {one.key: one for one in series.by_origin().values()}
+            if len(parts) > 1 and not theirs.isdisjoint(parts.keys() - {series.key}):
+                del results[series.key]
+                results |= parts
+            else:
+                kept.append(series)
+        return Side(self.name, results, None, self.empty_files, tuple(kept))
+
+    def _with_only_variant_of(self, other: "Side") -> "Side":
+        """Where the other side has one variant of a file and this side names none, take that."""
         variants: defaultdict[str, set[str]] = defaultdict(set)
-        for result in other.results.values():
-            variants[result.file].add(result.variant)
-        only = {file: own.pop() for file, own in variants.items() if len(own) == 1}
-        results = (
-            replace(r, variant=r.variant or only.get(r.file, "")) for r in self.results.values()
-        )
-        return Side(self.name, {result.key: result for result in results}, None, self.empty_files)
+        for file, variant in other._files:
+            variants[file].add(variant)
+        named = {file for file, variant in self._files if variant}
+        only = {f: own.pop() for f, own in variants.items() if len(own) == 1 and f not in named}
+        results = (replace(r, variant=only.get(r.file, r.variant)) for r in self.results.values())
+        return dataclasses.replace(self, results={result.key: result for result in results})
+
+    @cached_property
+    def disputed(self) -> set[str]:
+        """The ids whose one result is a failure, although another of their runs passed."""
+        return {series.key[0] for series in self.repeated if series.disputed}
 
     def find(self, key: Key) -> Result | None:
         """A test's result; or what its file's says about it; or `not-run` if it was never looked
@@ -131,6 +158,8 @@ def compare(a: Side, b: Side) -> Comparison:
     shifts: dict[str, list[Shift]] = {kind: [] for kind in KINDS}
     for key in b.results | a.results:
         before, after = a.find(key), b.find(key)
+        if before and after and after.outcome in FAILURES and key[0] in a.disputed:
+            before = replace(before, outcome=Outcome.FLAKY)  # This may be the run that passed.
         for kind in _kinds(before, after):
             message = (after and after.message) or (before and before.message) or ""
             outcomes = [str(one.outcome) if one else ABSENT for one in (before, after)]
@@ -203,6 +232,12 @@ def unlikeness(a: Side, b: Side) -> Iterator[str]:
         yield f"the two are not alike: they have {sizes[0]:,} and {sizes[1]:,} results"
     for side in (a, b):
         yield from (f"{file} is empty, and was left out" for file in side.empty_files)
+        if side.disputed:
+            yield (
+                f"{side.name} has both a failure and a pass for {some(sorted(side.disputed))}, and "
+                "it is ambiguous whether the pass is a retry or another variant. Each such failure "
+                "counts. To tell them apart, give both sides folders of the same names."
+            )
         if side.run and (side.run.gaps or side.run.stop or side.run.counts.get(Outcome.NOT_RUN)):
             yield f"{side.name} is not complete: {side.run.reason}"
     if a.run and b.run:

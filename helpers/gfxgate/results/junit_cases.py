@@ -15,6 +15,7 @@ LIMIT_MB = 1024
 MOST_MESSAGE_CHARACTERS = 2000
 _CHUNK = 4 * files.MEGABYTE
 _CAPTURED = ("system-out", "system-err", "properties")
+_NO_ELEMENTS = expat.errors.codes[expat.errors.XML_ERROR_NO_ELEMENTS]
 _NO_MEMORY = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
 
 
@@ -32,11 +33,23 @@ class Child:
 class Case:
     attributes: dict[str, str]
     children: list[Child] = field(default_factory=list)
+    suite: int = 0
+    """The number of its <testsuite> in the file."""
+    started: str = ""
+    """That element's timestamp."""
+
+
+class EmptyFile(BadInput):
+    """The file has no element: it is blank, or holds only a declaration or comments."""
 
 
 def is_empty(path: Path) -> bool:
-    """Whether it holds no XML at all, as when a process died before it wrote its report."""
-    return not any(chunk.strip() for chunk in _chunks(path))
+    """Whether the file has no element, as when a process died before it wrote its report."""
+    try:
+        next(read(path), None)
+    except EmptyFile:
+        return True
+    return False
 
 
 def read(path: Path) -> Iterator[Case]:
@@ -52,12 +65,12 @@ def read(path: Path) -> Iterator[Case]:
                 started = True
                 parser.Parse(text, False)
                 yield from collector.take()
-        if not started:
-            raise BadInput(f"{path} is empty. Fetch it again, or leave it out.")
         parser.Parse("", True)
     except expat.ExpatError as error:
         if error.code == _NO_MEMORY:
             raise MemoryError from None
+        if error.code == _NO_ELEMENTS and not collector.has_root:
+            raise EmptyFile(f"{path} is empty. Fetch it again, or leave it out.") from None
         raise BadInput(
             f"{path} is not valid XML ({error}). Fetch it again, or leave it out."
         ) from None
@@ -71,6 +84,8 @@ class _Collector:
         self._path = path
         self._open: list[Case | Child | None] = []
         self._finished: list[Case] = []
+        self._suite, self._started = 0, ""
+        self.has_root = False
 
     def take(self) -> list[Case]:
         cases, self._finished = self._finished, []
@@ -84,8 +99,11 @@ class _Collector:
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if not self._open and tag not in ("testsuites", "testsuite"):
             raise BadInput(f"{self._path} is not JUnit XML: its root is <{tag}>. Leave it out.")
+        self.has_root = True
+        if tag == "testsuite":
+            self._suite, self._started = self._suite + 1, attributes.get("timestamp", "").strip()
         if tag == "testcase":
-            self._open.append(Case(attributes))
+            self._open.append(Case(attributes, [], self._suite, self._started))
         elif self._open and isinstance(case := self._open[-1], Case) and tag not in _CAPTURED:
             message = attributes.get("message", "")[:MOST_MESSAGE_CHARACTERS]
             case.children.append(child := Child(tag, attributes.get("type", ""), message))

@@ -2,31 +2,46 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gfxgate import ids
 from gfxgate.records import Key
-from gfxgate.results import junit_cases
+from gfxgate.results import junit_cases, junit_series
 from gfxgate.results.junit_cases import Case
-from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
+from gfxgate.results.junit_series import Origin, Series, Session
+from gfxgate.results.outcomes import Attempt, Outcome, Result
 from gfxgate.tree import TEST_FOLDER
 
+_BACKEND = re.compile(r"dist-(gloo|mpi|nccl|ucc|xccl)(?:-init-\w+)?")
+"""The folder in which run_test.py keeps the reports of one backend."""
 _RERUNS = ("rerun", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _ENDINGS = {"failure": Outcome.FAILED, "error": Outcome.FAILED, "skipped": Outcome.SKIPPED}
 _TYPES = {outcome.value: outcome for outcome in Outcome} | {"pytest.xfail": Outcome.XFAILED}
 
 
 def read(paths: Iterable[Path]) -> list[Result]:
-    """A test may be in several files and several times in one, once for each attempt."""
-    attempts: defaultdict[Key, list[Attempt]] = defaultdict(list)
-    for path in paths:
-        backend = re.search(r"(?:^|/)dist-(\w+)/", path.as_posix())
-        for case in junit_cases.read(path):
-            if key := _key_of(case.attributes, backend[1] if backend else ""):
-                attempts[key] += _attempts_of(case)
-    return [_result(key, own) for key, own in attempts.items()]
+    """One result for each test. It may be in several files, and several times in one."""
+    return [series.result for series in read_series(paths)]
+
+
+def read_series(paths: Iterable[Path]) -> list[Series]:
+    return junit_series.gather(one for path in paths for one in _sessions_in(path))
+
+
+def _sessions_in(path: Path) -> Iterator[tuple[Key, Origin, Session]]:
+    backends = [found[1] for part in path.parent.parts if (found := _BACKEND.fullmatch(part))]
+    sessions: dict[tuple[Key, int, str], Session] = {}
+    for case in junit_cases.read(path):
+        if key := _key_of(case.attributes, backends[-1] if backends else ""):
+            # Two tests have one id if their names differ only by an address.
+            which = key, case.suite, case.attributes["name"]
+            sessions.setdefault(which, Session(case.started)).attempts += _attempts_of(case)
+    origin, seen = junit_series.origin_of(path), Counter[Key]()
+    for (key, _, _), session in sessions.items():
+        seen[key] += 1
+        yield key, origin if seen[key] == 1 else (*origin, f"#{seen[key]}"), session
 
 
 def _key_of(case: dict[str, str], variant: str) -> Key | None:
@@ -83,11 +98,3 @@ def _attempts_of(case: Case) -> Iterator[Attempt]:
             return
     # In PyTorch's files, a case that holds nothing but reruns passed in the end.
     yield Attempt(Outcome.PASSED, seconds)
-
-
-def _result(key: Key, attempts: list[Attempt]) -> Result:
-    failed = next((one for one in attempts if one.outcome in FAILURES), None)
-    passed = next((one for one in attempts if one.outcome is Outcome.PASSED), None)
-    decisive = failed or passed or attempts[0]
-    outcome = Outcome.FLAKY if failed and passed else decisive.outcome
-    return Result(*key, outcome, (passed or decisive).seconds, tuple(attempts), decisive.message)
