@@ -13,6 +13,7 @@
 #     "tomli>=2.2,<3",
 #     "tomlkit>=0.13.3,<1",
 #     "uv>=0.10,<1",
+#     "webencodings>=0.5.1,<1",
 # ]
 # ///
 """nox -s "torch-2.10(gfx110X)" tests a wheel. The options of `gfxgate run` go after --.

@@ -3,38 +3,63 @@
 import codecs
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import tomli
+import webencodings
 
 from gfxgate.errors import BadInput
 
 MEGABYTE = 1 << 20
 
 
-def read_bytes(path: Path, limit_mb: int) -> bytes:
+def chunks(path: Path, limit_mb: int) -> Iterator[bytes]:
+    """The file, a megabyte at a time. A pipe has no size, so the limit also holds while reading."""
+    too_big = BadInput(f"{path}: is over the limit of {limit_mb} MB. Is it the right file?")
     try:
         with path.open("rb") as stream:
-            too_big = os.fstat(stream.fileno()).st_size > limit_mb * MEGABYTE
-            data = b"" if too_big else stream.read(limit_mb * MEGABYTE + 1)
+            if os.fstat(stream.fileno()).st_size > limit_mb * MEGABYTE:
+                raise too_big
+            for _ in range(limit_mb + 1):
+                if not (chunk := stream.read(MEGABYTE)):
+                    return
+                yield chunk
     except OSError as error:
         raise BadInput(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    if too_big or len(data) > limit_mb * MEGABYTE:
-        raise BadInput(f"{path}: is over the limit of {limit_mb} MB. Is it the right file?")
-    return data
+    raise too_big
+
+
+def read_bytes(path: Path, limit_mb: int) -> bytes:
+    return b"".join(chunks(path, limit_mb))
+
+
+def _as_western(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+_WESTERN = "gfxgate-cp1252"
+codecs.register_error(_WESTERN, _as_western)
+
+
+def decoded(pieces: Iterable[bytes]) -> Iterator[str]:
+    """Decode UTF-16 with a BOM, or UTF-8, in which other bytes are Windows' western code page."""
+    texts, _ = webencodings.iter_decode(pieces, webencodings.UTF8, _WESTERN)
+    return (text.lstrip("\ufeff") for text in texts)
 
 
 def decode(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 with a BOM, or else Windows' western code page."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8").lstrip("\ufeff")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+    return "".join(decoded([data]))
+
+
+def encoded_like(old: bytes, text: str) -> bytes:
+    """`text`, with the BOM, the width and the line endings of the file that it replaces."""
+    before, encoding = webencodings.decode(old, webencodings.UTF8)
+    mark = "\ufeff" if old.startswith("\ufeff".encode(encoding.name)) else ""
+    return (mark + text.replace("\n", "\r\n" if "\r\n" in before else "\n")).encode(encoding.name)
 
 
 def read_text(path: Path, limit_mb: int = 16) -> str:

@@ -36,6 +36,11 @@ def wildcard(pattern: str, text: str) -> bool:
     return True
 
 
+def is_link(text: str) -> bool:
+    """Whether the text is a web address, and nothing else."""
+    return re.fullmatch(r"https?://\S+", text) is not None
+
+
 def redact(text: str) -> str:
     """Take the credentials out of every URL in `text`."""
     return _SECRET_PARAMETER.sub(rf"\1{REDACTED}", _USER_INFO.sub(f"{REDACTED}@", text))

@@ -1,8 +1,5 @@
 """Streaming the cases out of a JUnit file, whose captured output may not fit in memory."""
 
-import codecs
-import io
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +10,6 @@ from gfxgate.errors import BadInput
 
 LIMIT_MB = 1024
 MOST_MESSAGE_CHARACTERS = 2000
-_CHUNK = 4 * files.MEGABYTE
 _CAPTURED = ("system-out", "system-err", "properties")
 _NO_ELEMENTS = expat.errors.codes[expat.errors.XML_ERROR_NO_ELEMENTS]
 _NO_MEMORY = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
@@ -60,7 +56,7 @@ def read(path: Path) -> Iterator[Case]:
     parser.StartElementHandler, parser.EndElementHandler = collector.start, collector.end
     parser.CharacterDataHandler = collector.text
     try:
-        for chunk in _chunks(path):
+        for chunk in files.decoded(files.chunks(path, LIMIT_MB)):
             if text := chunk if started else chunk.lstrip():
                 started = True
                 parser.Parse(text, False)
@@ -119,31 +115,3 @@ class _Collector:
     def end(self, tag: str) -> None:
         if isinstance(closed := self._open.pop(), Case):
             self._finished.append(closed)
-
-
-def _chunks(path: Path) -> Iterator[str]:
-    """The file's text, in the encodings that files.decode takes."""
-    too_big = BadInput(f"{path}: is over the limit of {LIMIT_MB} MB. Is it the right file?")
-    try:
-        with path.open("rb") as stream:
-            if os.fstat(stream.fileno()).st_size > LIMIT_MB * files.MEGABYTE:
-                raise too_big
-            wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            encoding, errors = ("utf-16", "replace") if wide else ("utf-8-sig", _WESTERN)
-            with io.TextIOWrapper(stream, encoding, errors) as text:
-                for _ in range(LIMIT_MB * files.MEGABYTE // _CHUNK + 1):
-                    if not (chunk := text.read(_CHUNK)):
-                        return
-                    yield chunk.lstrip("\ufeff")
-            raise too_big
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-
-
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-_WESTERN = "gfxgate-cp1252"
-codecs.register_error(_WESTERN, _as_western)

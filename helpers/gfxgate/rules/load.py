@@ -13,7 +13,7 @@ from gfxgate.errors import BadInput
 from gfxgate.records import Action, Rule
 from gfxgate.rules import layout, therock
 from gfxgate.rules.conditions import CONDITIONS, VERSIONED, clauses
-from gfxgate.text import count, unknown, wildcard
+from gfxgate.text import count, is_link, unknown, wildcard
 from gfxgate.tree import TEST_FOLDER
 
 FORMAT = 1
@@ -187,7 +187,7 @@ def _problem_of(key: str, value: str, catalog: Catalog) -> str:
         return f"`file` must be a path under test/ that ends in .py or *, not {value!r}."
     if key == "error" and not value.strip("* "):
         return f"`error` = {value!r} matches every message. Give some text, or leave the key out."
-    if key == "issue" and value and not re.match(r"https?://\S+$", value):
+    if key == "issue" and value and not is_link(value):
         return f"`issue` must be a link, not {value!r}."
     return ""
 

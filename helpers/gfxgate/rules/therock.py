@@ -90,7 +90,9 @@ class _Reader:
             self._tokens = list(tokenize.generate_tokens(io.StringIO(self._text).readline))
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line, problem = getattr(error, "lineno", 1), getattr(error, "msg", error)
-            raise BadInput(f"{self._path}:{line}: not valid Python: {problem}. Mend it.") from None
+            raise BadInput(
+                f"{self._path}:{line}: not valid Python: {problem}. Correct it."
+            ) from None
         self._comments = {
             token.start[0]: token for token in self._tokens if token.type == tokenize.COMMENT
         }

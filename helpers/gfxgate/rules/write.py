@@ -1,6 +1,5 @@
 """Writing and changing rule files, leaving what people wrote in them as it is."""
 
-import codecs
 import dataclasses
 import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -37,10 +36,7 @@ class Change:
     def save(self) -> None:
         """Keeps the file's BOM and line endings."""
         old = files.read_bytes(self.path, 16) if self.path.exists() else b""
-        text = self.after.replace("\n", "\r\n") if "\r\n" in files.decode(old) else self.after
-        wide = old.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        encoding = "utf-16" if wide else "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
-        files.write(self.path.resolve(), text.encode(encoding))
+        files.write(self.path.resolve(), files.encoded_like(old, self.after))
 
 
 def render(rule: Rule) -> str:
