@@ -23,6 +23,7 @@ def register() -> None:
     # nox prints every library's debug log, and these would show the addresses that we ask for.
     for library in ("urllib3", "charset_normalizer", "filelock"):
         logging.getLogger(library).setLevel(logging.WARNING)
+    nox_internals.quieten_script_mode()
     invocation = nox_internals.invocation()
     settings = _catalog_in(invocation.folder)
     for channel in _channels(settings, invocation.selectors):

@@ -1,6 +1,7 @@
 """What gfxgate needs from nox and nox has no public way to ask. test_nox.py guards it."""
 
 import inspect
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,3 +38,14 @@ def install_flags(session: nox.Session) -> dict[str, bool]:
 
 def is_one_of_several(session: nox.Session) -> bool:
     return len(session._runner.manifest) > 1
+
+
+def quieten_script_mode() -> None:
+    """Keep pip from listing the noxfile's dependencies before every later run.
+
+    A nox that lacks them restarts in a venv of its own, after it has asked pip for them again.
+    """
+    venv = Path(sys.prefix)
+    if venv.name == "_nox_script_mode":
+        settings = venv / ("pip.ini" if sys.platform == "win32" else "pip.conf")
+        settings.write_text("[global]\nquiet = 1\ndisable-pip-version-check = true\n")
