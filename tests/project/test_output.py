@@ -3,7 +3,11 @@
 import json
 import os
 
+import pytest
+
+from gfxgate import cli
 from lab import linux_only, passing
+from recorded import record, result
 
 
 def test_json_is_valid_in_any_encoding(lab):
@@ -45,3 +49,24 @@ def test_any_path_works_under_an_ascii_locale(lab):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert lab.run("--out", "résultats", env=ascii_only).exits(0).outcomes == {"test_one": "passed"}
     lab.run("--out", os.fsdecode(b"r\xe9sultats")).exits(2, "rename it")
+
+
+@linux_only
+def test_a_limit_on_address_space_does_not_fail_the_gate(lab):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
+
+    record(lab.path / "run", [result("test_x")])
+    for words in (["gate"], ["report", "--out", "report"], ["history", "add"]):
+        lab.gfxgate(*words, "run", preexec_fn=limit).exits(0)
+
+
+@pytest.mark.parametrize("error", [MemoryError, KeyError])
+def test_a_fault_of_ours_is_not_the_wheels(error, capsys):
+    def command():
+        raise error
+
+    assert cli.guarded(command) == 3
+    assert capsys.readouterr().err.splitlines()[-1].startswith("error: ")

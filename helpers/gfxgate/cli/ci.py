@@ -6,7 +6,6 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from gfxgate import catalog, console, matrix, reports, values
-from gfxgate.cli import matrix as matrix_command
 from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.cli.shared_flags import add_max_drop, words
@@ -21,7 +20,6 @@ from gfxgate.results.review import Review
 
 
 def add_commands(commands: Commands) -> None:
-    matrix_command.add_commands(commands)
     parser = command(commands, "report", report)
     parser.add_argument("--out", required=True, type=values.path, metavar="DIR")
     _add_flags(parser)

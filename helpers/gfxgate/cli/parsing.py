@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gfxgate.errors import BadInput
@@ -70,3 +70,15 @@ def command(
     parser = commands.add_parser(name, help=summary, description=action.__doc__, **settings)
     parser.set_defaults(command=action)
     return parser
+
+
+def listing(commands: Commands, groups: Mapping[str, Iterable[str]]) -> str:
+    """The commands under their headings, each with the first sentence of its summary."""
+    summaries = {one.dest: one.help or "" for one in commands._choices_actions}
+    lines = ["commands:"]
+    for heading, names in groups.items():
+        lines.append(f"  {heading}")
+        lines += (
+            f"    {name:<13}{summaries.get(name, '').split('. ')[0].rstrip('.')}." for name in names
+        )
+    return "\n".join(lines)
