@@ -1,7 +1,8 @@
 """The options of a run, each declared once with its role and its flag.
 
-The role decides whether --resume may change an option, whether it narrows the run, and which
-commands take it. run.json stores these fields, so they may be added but never renamed.
+The role decides whether --resume may change an option, whether it narrows the run, whether a rerun
+repeats it, and which commands take it. run.json stores these fields, so they may be added but never
+renamed.
 """
 
 from collections.abc import Callable, Mapping
@@ -58,6 +59,8 @@ class Role(Flag):
     """A resumed run does not take these from its record."""
     RESUMABLE = DEVICE | WORKERS | LIMITS | RETRIES | OF_ONE_COMMAND
     """These leave a run's tests and their meaning alone, so --resume may change them."""
+    AFFECTS_OUTCOME = CHANNEL | BUILD | SOURCE | SUITE | RULES | TEST_ENV | DEVICE | LIMITS
+    """These can change the outcome of a given test, so a rerun of that test repeats them."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Option:
     """Its value may hold credentials, which are not stored."""
     narrows: Callable[[Any], Any] | None = None
     """For an option that narrows a run only with some values: the part of a value that does."""
+    affects_outcome: bool | None = None
+    """Set only where the option differs from the others of its role."""
 
 
 _COUNT = values.whole(0)
@@ -280,10 +285,24 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         float, Option(Role.LIMITS, "for a process to exit after its last test", "S", values.seconds)
     ] = 10
     time_limit: Annotated[
-        float, Option(Role.LIMITS, "end the run after this long, such as 5.5h", "S", values.seconds)
+        float,
+        Option(
+            Role.LIMITS,
+            "end the run after this long, such as 5.5h",
+            "S",
+            values.seconds,
+            affects_outcome=False,
+        ),
     ] = 0
     retries: Annotated[
-        int, Option(Role.RETRIES, "more attempts at a failure or crash", "N", values.whole(0, 100))
+        int,
+        Option(
+            Role.RETRIES,
+            "more attempts at a failure or crash",
+            "N",
+            values.whole(0, 100),
+            affects_outcome=True,
+        ),
     ] = 1
     max_retried: Annotated[
         int, Option(Role.RETRIES, "how many tests are retried one to a process", "N", _COUNT)
@@ -291,7 +310,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     max_failures: Annotated[
         int, Option(Role.RETRIES, "stop after this many failures", "N", _COUNT)
     ] = 0
-    speedups: Annotated[bool, Option(Role.WORKERS, "the speed-ups in docs/performance.md")] = True
+    speedups: Annotated[
+        bool, Option(Role.WORKERS, "the speed-ups in docs/performance.md", affects_outcome=True)
+    ] = True
 
     out: Annotated[
         str, Option(Role.OUTPUT, "the run's folder (a new one under results/)", "DIR", values.path)
@@ -348,6 +369,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         given = msgspec.structs.asdict(self)
         return {name: value for name, value in given.items() if value != getattr(_DEFAULTS, name)}
 
+    def to_reproduce(self) -> dict[str, Any]:
+        """The options that a rerun of one test must be given, without their credentials."""
+        options = self.redacted()
+        if self.debug:  # It chose the tests, which a rerun names, and ran them without rules.
+            options = msgspec.structs.replace(options, default_skips=False, skips=())
+        return {name: value for name, value in options.changed().items() if affects_outcome(name)}
+
     def credentials(self) -> list[str]:
         """The values of the options that may hold credentials."""
         given = (getattr(self, name) for name in SECRET)
@@ -381,6 +409,13 @@ def default_of(name: str) -> Any:
 
 def flags_of(name: str) -> tuple[str, ...]:
     return DECLARED[name].flags or (f"--{name.replace('_', '-')}",)
+
+
+def affects_outcome(name: str) -> bool:
+    option = DECLARED[name]
+    if option.affects_outcome is None:
+        return option.role in Role.AFFECTS_OUTCOME
+    return option.affects_outcome
 
 
 def with_role(roles: Role) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from gfxgate import commands
 from gfxgate.records import Rule, Run, Verdict
-from gfxgate.reports import commands
 from gfxgate.reports.index import ResultIndex
 from gfxgate.results.baseline import CellBaseline, Change
 from gfxgate.results.causes import Signature, error_of, pattern_of, signature_of

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gfxgate import versions
 from gfxgate.catalog import Catalog
-from gfxgate.history.install import install_command
+from gfxgate.commands import install_command
 from gfxgate.history.storage.counts import ExpectedCounts
 from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
 from gfxgate.history.storage.summaries import Summary

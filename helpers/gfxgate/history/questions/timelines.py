@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gfxgate import ids, versions
+from gfxgate import commands, ids, versions
 from gfxgate.errors import BadInput
 from gfxgate.history.questions.observations import Observation, Series, series_of
 from gfxgate.history.storage.reading import EVERYTHING, Filters, History
 from gfxgate.history.storage.vectors import Code
 from gfxgate.records import Cell, Record, Run, Verdict, Word
 from gfxgate.results.compare import Difference, differences
-from gfxgate.text import count, nearest, printable, shell_command, some
+from gfxgate.text import count, nearest, printable, some
 
 MOST_MATCHES = 20
 
@@ -93,7 +93,7 @@ def _in_cell(history: History, series: Series, builds_of: Callable[[str], set[st
         before, after = history.record(passed.run), history.record(failed.run)
         changes = list(_changes(before, after, passed.runner, failed.runner))
         if _builds_lie_between(before.version, after.version, builds_of(series.cell.channel)):
-            bisect = _bisect_command(before.version, after, series)
+            bisect = commands.bisect(before.version, after, *series.key)
     return TestInCell(
         *series.key,
         series.cell,
@@ -155,21 +155,3 @@ def _builds_lie_between(good: str, bad: str, tested: set[str]) -> bool:
         return True
     low, high = versions.build_order(good), versions.build_order(bad)
     return any(low < versions.build_order(one) < high for one in tested if versions.is_version(one))
-
-
-def _bisect_command(good: str, bad: Run, series: Series) -> str:
-    cell, options, (test, variant) = bad.cell, bad.options, series.key
-    flags = {
-        "--good": good,
-        "--bad": bad.version,
-        "--torch": cell.channel,
-        "--family": cell.family,
-        "--python": cell.python,
-        "--index": options.index,
-        "--source-url": options.source_url,
-        "--pytorch-dir": options.pytorch_dir,
-        "--suite": cell.suite if cell.suite != "core" else "",
-        "--variant": variant,
-    }
-    words = [word for flag in flags.items() if flag[1] for word in flag]
-    return shell_command(["gfxgate", "bisect", *words, test], cell.os)
