@@ -1,4 +1,4 @@
-"""From a red line to its cause: -v, --live, --repeat, the last run, and debug."""
+"""What a run shows while it goes on: -v, --live, and the time that is left."""
 
 import re
 
@@ -28,27 +28,6 @@ def test_verbose_names_each_test_and_live_shows_output_before_the_test_ends(lab)
     lab.finish(process).exits(0)
 
 
-def test_repeat_gives_the_rate_and_leaves_the_red_run_as_the_last(lab):
-    lab.tests(passing("sound"), "def test_flake(): assert not first_time('flake')")
-    ran = lab.run("--repeat", "3").exits(1, "test_a.py::test_flake failed in 1 of 3 runs (33%)")
-    assert "test_sound failed" not in ran.out
-    assert sorted(path.name for path in ran.folder.iterdir()) == ["1", "2", "3"]
-    lab.gfxgate("replay").exits(0, "test_flake: was failed, now passed")
-
-
-def test_a_failed_replay_of_another_folder_becomes_the_last_run(lab):
-    lab.tests("def test_bad(): assert False", passing("fine"))
-    red = lab.run("--retries", "0").folder
-    lab.run("-k", "fine").exits(0)
-    lab.gfxgate("replay", red).exits(1, "gfxgate issue")
-    lab.gfxgate("issue").exits(0, "test_bad")
-
-
-def test_with_no_run_here_a_command_asks_for_one(lab):
-    lab.gfxgate("replay").exits(2, "no run has been made here")
-    lab.gfxgate("order", "no-such-folder", "test_a.py::test_x").exits(2, "is not a folder")
-
-
 def test_the_estimate_rests_on_the_tests_that_were_selected(monkeypatch, capsys):
     """Two quick tests of a light file say nothing of three in a file that weighs hours."""
     tests = {"test_light.py": 2, "test_heavy.py": 3}
@@ -73,26 +52,3 @@ def test_the_estimate_rests_on_the_tests_that_were_selected(monkeypatch, capsys)
     first, second = capsys.readouterr().err.splitlines()
     assert first.endswith("2 of 2+ tests, 1m30s gone")
     assert second.endswith("4 of 5 tests, 3m00s gone, about 30.0s left")
-
-
-def test_the_first_worker_imports_torch_during_the_device_check(lab):
-    """The probe goes on only once a worker has started, and that worker runs the test."""
-    lab.write(
-        "hooks/sitecustomize.py",
-        """
-        import os, sys, time
-        early = os.path.join(os.environ["DESK"], "early")
-        if "--preload" in sys.orig_argv:
-            with open(early, "a") as stream: print(os.getpid(), file=stream)
-        probing = "gfxgate_probe" in str(sys.orig_argv) and {"cpu", "cuda"} & set(sys.orig_argv)
-        while probing and not os.path.exists(early): time.sleep(0.02)
-        """,
-    )
-    lab.write(
-        "pytorch/test/test_a.py",
-        f"import torch, os\ndef test_one(): assert int(open(r'{lab.path / 'early'}').read()) == os.getpid()",
-    )
-    for family in ("cpu", "gfx110X"):
-        words = "--family", family, "--retries", "0", "--device-timeout", "60"
-        lab.run(*words, env={"PYTHONPATH": str(lab.path / "hooks")}).exits(0)
-        (lab.path / "early").unlink()
