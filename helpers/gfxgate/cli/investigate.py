@@ -10,12 +10,12 @@ from gfxgate.cli import run, run_flags, run_options, targets
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.run_flags import Accepts
 from gfxgate.cli.targets import Targets
+from gfxgate.commands import rerun
 from gfxgate.errors import BadInput
 from gfxgate.investigate import bisect, order, recent, recorded, replay
 from gfxgate.investigate.trials import Sequences
 from gfxgate.options import Role
 from gfxgate.records import Verdict
-from gfxgate.reports import commands as shell
 from gfxgate.reports import comparison
 from gfxgate.request import Request
 from gfxgate.results import compare
@@ -133,8 +133,8 @@ def find_order(arguments: argparse.Namespace) -> int:
             *(f"  {test}" for test in answer.culprits),
         ]
     )
-    ids, extra = [*answer.culprits, target.id], ["--in-order", "--retries", "0"]
-    console.say(f"To see it:\n  {shell.rerun(sequences.last, ids, target.variant, extra)}")
+    tests = [*answer.culprits, target.id]
+    console.say(f"To see it:\n  {rerun(sequences.last, tests, target.variant, in_order=True)}")
     return 0
 
 

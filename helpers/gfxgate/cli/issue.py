@@ -8,6 +8,7 @@ from gfxgate.cli import targets
 from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.targets import Targets
+from gfxgate.investigate import issue
 from gfxgate.results import merge
 
 
@@ -22,8 +23,6 @@ def print_issue(arguments: argparse.Namespace) -> int:
 
     RUN may also hold several cells. Secrets and home folders are taken out, and nothing is sent.
     """
-    from gfxgate.investigate import issue  # It loads sqlite3.
-
     asked = Targets.of(arguments)
     survey = merge.found_in([asked.path])
     for problem in survey.problems:

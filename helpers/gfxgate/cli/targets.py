@@ -46,7 +46,7 @@ class Targets:
         return merge.one(self.path)
 
     def results_in(self, merged: Merged) -> list[Result]:
-        """Those of the named tests, in all their variants; or else the run's failures."""
+        """The results of the named tests, in all their variants; or else the run's failures."""
         return replay.chosen(merged, self.names)
 
 
@@ -59,7 +59,7 @@ def add_trust(parser: Parser) -> None:
 
 
 def only_test(results: Sequence[Result]) -> Result:
-    """For a command that takes one test. Of its variants, the first that failed."""
+    """The result for a command that takes one test: the first of its variants that failed."""
     tests = dict.fromkeys(result.id for result in results)
     if len(tests) != 1:
         choice = f" of {some(tests)}" if tests else ", since that run has no failures"

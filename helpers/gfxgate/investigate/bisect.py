@@ -32,7 +32,7 @@ _CHANGES = {
 
 
 @dataclass(frozen=True)
-class Tried:
+class BuildResult:
     version: str
     state: Literal["good", "bad", "untestable"]
     run: Run
@@ -40,9 +40,9 @@ class Tried:
 
 
 @dataclass(frozen=True)
-class Found:
-    last_good: Tried
-    first_bad: Tried
+class BisectResult:
+    last_good: BuildResult
+    first_bad: BuildResult
     untestable: list[str]
     """Builds between the two. Any of them may be the first bad one."""
 
@@ -56,7 +56,7 @@ class Bisection:
         self._out = Path(request.options.out or self._default_folder()).absolute()
         self._repeat = repeat
 
-    def search(self, good: str, bad: str) -> Found:
+    def search(self, good: str, bad: str) -> BisectResult:
         builds = self._between(good, bad)
         if any(map(versions.is_dev_build, builds)):
             raise BadInput("dev builds have no order to search in. Use an index of nightlies.")
@@ -73,7 +73,9 @@ class Bisection:
                 high, left = tried, left[:middle]
             else:
                 del left[middle]
-        return Found(low, high, builds[builds.index(low.version) + 1 : builds.index(high.version)])
+        return BisectResult(
+            low, high, builds[builds.index(low.version) + 1 : builds.index(high.version)]
+        )
 
     def _between(self, good: str, bad: str) -> list[str]:
         query = self._request.wanted(self._request.detected_family())
@@ -113,7 +115,7 @@ class Bisection:
             )
         files.write(self._out / _MARKER, msgspec.json.encode(self._question))
 
-    def _end(self, version: str, expected: str) -> Tried:
+    def _end(self, version: str, expected: str) -> BuildResult:
         tried = self._try(version)
         if tried.state != expected:
             flaky = "" if tried.state == "untestable" else "; if the test is flaky, raise --repeat"
@@ -122,7 +124,7 @@ class Bisection:
             )
         return tried
 
-    def _try(self, version: str) -> Tried:
+    def _try(self, version: str) -> BuildResult:
         """One failure makes a build bad; it takes every repeat to make it good."""
         for number in range(1, self._repeat + 1):
             tried = _judge(
@@ -158,18 +160,18 @@ def _is_conclusive(run: Run) -> bool:
     return bool(run.finished) and (not run.stop or run.stop.kind in _FAULTS_OF_THE_BUILD)
 
 
-def _judge(version: str, run: Run, results: Sequence[Result]) -> Tried:
+def _judge(version: str, run: Run, results: Sequence[Result]) -> BuildResult:
     if run.stop:
-        return Tried(version, "untestable", run, f" ({first_line(run.stop.message, 120)})")
+        return BuildResult(version, "untestable", run, f" ({first_line(run.stop.message, 120)})")
     if failed := [result for result in results if result.outcome in FAILURES]:
-        return Tried(version, "bad", run, f" ({first_line(failed[0].message, 120)})")
+        return BuildResult(version, "bad", run, f" ({first_line(failed[0].message, 120)})")
     if all(result.outcome in NOT_EXECUTED for result in results):
         said = first_line(results[0].message, 120) if results else ""
-        return Tried(version, "untestable", run, f" (the test did not run: {said})")
-    return Tried(version, "good", run)
+        return BuildResult(version, "untestable", run, f" (the test did not run: {said})")
+    return BuildResult(version, "good", run)
 
 
-def conclusion(found: Found) -> Iterator[str]:
+def conclusion(found: BisectResult) -> Iterator[str]:
     good, bad = found.last_good.run, found.first_bad.run
     assert good.wheel
     assert bad.wheel

@@ -11,13 +11,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gfxgate import console, files, pipeline
+from gfxgate import commands, console, files, pipeline
 from gfxgate.errors import BadInput
 from gfxgate.masking import redact_variable
 from gfxgate.pipeline import steps, worker_config, workers
 from gfxgate.processes import deaths
 from gfxgate.records import THIS_OS, Run, Task, Verdict
-from gfxgate.reports import commands
 from gfxgate.request import Request
 from gfxgate.results.folder import RunFolder
 from gfxgate.runner import command
@@ -86,7 +85,7 @@ def opened(request: Request) -> Iterator[Foreground]:
 
 
 def _only_task(run: Run) -> Task:
-    """Of a file's variants, the first."""
+    """The task of the one test that was asked for. Of a file's variants, the first is taken."""
     assert run.plan
     tests = {test for task in run.plan.tasks for test in task.ids or [task.file]}
     if len(tests) > 1:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from gfxgate import console
+from gfxgate import commands, console
 from gfxgate.catalog import Catalog
 from gfxgate.errors import BadInput, StopKind
 from gfxgate.history.questions import timelines
@@ -12,9 +12,9 @@ from gfxgate.history.questions.timelines import Entry, TestInCell
 from gfxgate.history.storage import reading, summaries
 from gfxgate.investigate import replay, without_gfxgate
 from gfxgate.records import Key, Run
-from gfxgate.reports import commands, issue
+from gfxgate.reports import issue
 from gfxgate.reports.facts import Fact
-from gfxgate.reports.issue import Section, Spread
+from gfxgate.reports.issue import CellsAffected, Section
 from gfxgate.reports.model import CellReport, Finding, by_cause
 from gfxgate.reports.privacy import Scrubber
 from gfxgate.results.baseline import Since
@@ -30,7 +30,7 @@ _QUOTED_HOME = re.compile(r"(?<=[ =])'~/")
 
 
 def text(survey: Survey, names: Sequence[str], catalog: Catalog, history: Path | None) -> str:
-    """About the named tests, or else about every failure."""
+    """The report about the named tests, or else about every failure."""
     scrubber = Scrubber(run for shards in survey.shards.values() for _, run in shards)
     runs, findings = _findings(survey, names, scrubber)
     if not findings:
@@ -46,7 +46,9 @@ def text(survey: Survey, names: Sequence[str], catalog: Catalog, history: Path |
         scripts = (
             _QUOTED_HOME.sub("~/'", scrubber.text(script)) for script in (tests[0].command, plain)
         )
-        sections.append(Section(cause, [_spread(one, outcomes, pasts) for one in tests], *scripts))
+        sections.append(
+            Section(cause, [_cells_affected(one, outcomes, pasts) for one in tests], *scripts)
+        )
     return scrubber.text(issue.of_failures(sections, causes[len(in_full) :]))
 
 
@@ -73,7 +75,7 @@ def _findings(
 
 
 def _went_wrong(result: Result) -> bool:
-    """Also a flaky or an excused test, which has a traceback too."""
+    """Whether a test has a failure to show, as a flaky or an excused one also has."""
     return result.outcome in FAILURES or any(one.outcome in FAILURES for one in result.attempts)
 
 
@@ -88,7 +90,7 @@ def _without_failures(runs: Sequence[Run], names: Sequence[str], catalog: Catalo
 
 
 def _outcomes(survey: Survey, tests: set[Key]) -> dict[str, dict[Key, Outcome]]:
-    """Those of some tests, by the name of each cell."""
+    """For each cell's name, the outcomes of the given tests."""
     return {
         merged.run.cell.name: {one.key: one.outcome for one in merged.results if one.key in tests}
         for merged in survey
@@ -102,11 +104,11 @@ def _pasts(path: Path | None, tests: Sequence[str]) -> list[TestInCell]:
         return timelines.timelines_of(history, list(filter(history.has, dict.fromkeys(tests))))
 
 
-def _spread(
+def _cells_affected(
     finding: Finding, outcomes: Mapping[str, Mapping[Key, Outcome]], pasts: Sequence[TestInCell]
-) -> Spread:
+) -> CellsAffected:
     """The cells of the run, and the others that the history has, by their last outcome."""
-    key, run, spread = finding.result.key, finding.cell.run, Spread()
+    key, run, cells = finding.result.key, finding.cell.run, CellsAffected()
     own = {past.cell.name: past for past in pasts if (past.id, past.variant) == key}
     last: dict[str, str] = {name: cell.get(key, "") for name, cell in outcomes.items()}
     for name, past in own.items():
@@ -115,10 +117,10 @@ def _spread(
             last[f"{name} on {_when(ran[-1])}"] = ran[-1].outcome
     for name, outcome in last.items():
         hit, spared = outcome in _WENT_WRONG, outcome in _PASSES
-        (spread.hit if hit else spread.spared if spared else spread.not_run).append(name)
+        (cells.hit if hit else cells.spared if spared else cells.not_run).append(name)
     if run.cell.name in own:
-        spread.past += _since(own[run.cell.name], summaries.in_utc(run.started))
-    return spread
+        cells.past += _since(own[run.cell.name], summaries.in_utc(run.started))
+    return cells
 
 
 def _since(past: TestInCell, started: str) -> Iterator[Fact]:

@@ -16,7 +16,7 @@ class Answer:
 
 
 def search(candidates: Sequence[str], fails_after: Callable[[Sequence[str]], bool]) -> Answer:
-    """Each culprit costs about log2(candidates) runs."""
+    """Find the fewest candidates after which the test fails, in about log2(n) runs for each."""
     if fails_after([]):
         steady = all(fails_after([]) for _ in range(CONFIRMATIONS + 1))
         return Answer("fails-alone" if steady else "random")

@@ -16,7 +16,7 @@ def remember(path: Path, options: Options) -> None:
 
 
 def last() -> Path | None:
-    """Failing a note of ours, the newest run under results/."""
+    """The last run made here, or else the newest folder under results/."""
     if _pointer().is_file():
         noted = folder.RunFolder(Path(files.read_text(_pointer()).strip()))
         return noted.path if noted.holds_a_run else None

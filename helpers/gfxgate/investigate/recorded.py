@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin
 
 from gfxgate import console, versions
 from gfxgate.catalog import Catalog
@@ -16,7 +16,7 @@ from gfxgate.install import indexes
 from gfxgate.install.torch import is_reserved
 from gfxgate.install.venv import Venv
 from gfxgate.investigate import trust
-from gfxgate.options import Options, Role, flags_of, with_role
+from gfxgate.options import Options, Role, flags_of, type_of, with_role
 from gfxgate.records import Run
 from gfxgate.request import Request
 from gfxgate.runner.variables import PER_MACHINE, STEERING
@@ -24,8 +24,6 @@ from gfxgate.text import REDACTED, redact, some
 
 Flags = Mapping[str, Any]
 
-# The options that are taken from any record, since they can name no code.
-_COPIED = "rocm_devel allow_version_mismatch timeout startup_timeout speedups host_check".split()
 # A value that is a switch, a number or a setting cannot name a program or a library to load.
 _HARMLESS_VALUE = re.compile(r"[\w:,=+-]*|[\d.]+", re.ASCII)
 _NAMES_CODE = re.compile(
@@ -50,7 +48,7 @@ def request_like(run: Run, flags: Flags, catalog: Catalog, *, trusted: bool) -> 
         ),
         granted=trusted,
     )
-    fields: dict[str, Any] = {name: getattr(run.options, name) for name in _COPIED}
+    fields = {name: value for name, value in run.options.to_reproduce().items() if _is_inert(name)}
     fields |= {"family": run.cell.family, "suite": run.cell.suite}
     fields |= {"retries": 0, "default_skips": False, **locations, **flags}
     own = trust.is_own(run)
@@ -65,6 +63,11 @@ def request_like(run: Run, flags: Flags, catalog: Catalog, *, trusted: bool) -> 
         fields["no_install"] = True
     request = Request.of(Options(**fields), catalog, venv)
     return dataclasses.replace(request, rules=request.rules + run.rules * (not run.options.debug))
+
+
+def _is_inert(name: str) -> bool:
+    """Whether an option is a switch, a number or a choice, and so cannot name code."""
+    return type_of(name) in (bool, int, float) or get_origin(type_of(name)) is Literal
 
 
 def _build(run: Run, fields: Flags, catalog: Catalog) -> dict[str, str]:
@@ -135,7 +138,7 @@ def _usable(address: str, flag: str) -> str:
 
 
 def _variables(run: Run, overriding: Sequence[str], own: bool) -> Iterator[str]:
-    """All of a run made here. Of any other, only torch's and ROCm's plain switches."""
+    """The variables to replay: all, for a run made here, and otherwise only plain switches."""
     asked, overridden = (
         {pair.partition("=")[0] for pair in env} for env in (run.options.env, overriding)
     )
@@ -169,7 +172,7 @@ def _pytest_arguments(run: Run, own: bool) -> tuple[str, ...]:
 
 
 def _pins(run: Run, given: Sequence[str]) -> Iterator[str]:
-    """These only constrain: no package is installed because the record names it."""
+    """The run's package versions. They only constrain, and cause no package to be installed."""
     overridden = {re.split(r"[^\w.-]", pin)[0].lower() for pin in given}
     for name, version in run.packages.items():
         is_name = re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", name)

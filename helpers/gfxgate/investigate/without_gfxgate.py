@@ -5,10 +5,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from gfxgate import commands
 from gfxgate.catalog import Catalog
-from gfxgate.history.install import install_command
 from gfxgate.records import Run, Task
-from gfxgate.reports import commands
 from gfxgate.results.outcomes import Result
 from gfxgate.runner import command, variables
 from gfxgate.text import REDACTED, shell_command
@@ -23,7 +22,7 @@ _MATRIX_PRODUCT = "import torch; x = torch.ones(8, 8, device='{device}'); print(
 def of_test(run: Run, result: Result, catalog: Catalog) -> str:
     lines = list(_install(run, catalog))
     if pins := [f"{name}=={run.packages[name]}" for name in _TEST_PACKAGES if name in run.packages]:
-        lines.append(shell_command(["pip", "install", *pins], run.cell.os))
+        lines.append(commands.pip_install(pins, "", run.cell.os))
     tree = _tree(run, catalog)
     folder = tree.tests.as_posix()
     if run.source and run.source.fetched:
@@ -50,7 +49,7 @@ def of_device_check(run: Run, catalog: Catalog) -> str:
 
 def _install(run: Run, catalog: Catalog) -> Iterator[str]:
     if run.wheel and not run.options.venv:
-        yield install_command([run], run.wheel.index, catalog)
+        yield commands.install_command([run], run.wheel.index, catalog)
     else:
         yield "# In an environment that has this build of torch:"
 
@@ -69,7 +68,7 @@ def _tree(run: Run, catalog: Catalog) -> TestTree:
 
 
 def _variables(run: Run) -> dict[str, str]:
-    """Those that hold on any machine, and those that the user asked for."""
+    """The run's variables that hold on any machine, and those that the user asked for."""
     asked = variables.of_options(run.options.redacted())
     return {
         name: value

@@ -18,7 +18,7 @@ _STACK_PACKAGES = ("torch", "triton", "pytorch-triton", "rocm", "amd-", "numpy",
 
 
 @dataclass
-class Spread:
+class CellsAffected:
     """Where one test fails and where it does not, as the names of cells, and since when."""
 
     hit: list[str] = field(default_factory=list)
@@ -30,8 +30,8 @@ class Spread:
 @dataclass(frozen=True)
 class Section:
     cause: Cause
-    spreads: Sequence[Spread]
-    """One for each of its first tests."""
+    affected: Sequence[CellsAffected]
+    """An entry for each of the cause's first tests."""
     with_gfxgate: str
     without_gfxgate: str
 
@@ -52,7 +52,7 @@ def of_failures(sections: Sequence[Section], others: Sequence[Cause]) -> str:
 
 
 def of_broken_wheel(run: Run, with_gfxgate: str, without_gfxgate: str) -> str:
-    """For a wheel that failed the device check, and so ran no test."""
+    """The report about a wheel that failed the device check, and so ran no test."""
     assert run.stop
     return "\n".join(
         [
@@ -71,14 +71,14 @@ def _device(run: Run) -> str:
 def _section(section: Section) -> Iterator[str]:
     first, tests = section.cause.findings[0], tests_of(section.cause)
     yield from ("", f"### {code(first.error or str(first.result.outcome))}", "")
-    for finding, spread in zip(tests, section.spreads, strict=False):
+    for finding, cells in zip(tests, section.affected, strict=False):
         yield f"- {code(finding.result.label)}: {finding.result.outcome}"
-        groups = ("Hit", spread.hit), ("Spared", spread.spared), ("Not run in", spread.not_run)
+        groups = ("Hit", cells.hit), ("Spared", cells.spared), ("Not run in", cells.not_run)
         yield from (
             f"  - {label}: {some(map(code, own), _MOST_CELLS)}" for label, own in groups if own
         )
-        yield from (f"  - {fact.label}: {code(fact.text, 500)}" for fact in spread.past)
-    if more := len(tests) - len(section.spreads):
+        yield from (f"  - {fact.label}: {code(fact.text, 500)}" for fact in cells.past)
+    if more := len(tests) - len(section.affected):
         yield f"- and {count(more, 'more test')}"
     attempt = next((one for one in first.result.attempts if one.outcome in FAILURES), None)
     text = tracebacks.text_of(attempt) if attempt else first.result.message
@@ -89,7 +89,7 @@ def _section(section: Section) -> Iterator[str]:
 
 
 def tests_of(cause: Cause) -> list[Finding]:
-    """One finding for each of its tests."""
+    """One finding for each of a cause's tests."""
     return [own[0] for own in by_test(cause.findings)]
 
 
