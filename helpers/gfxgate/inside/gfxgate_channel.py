@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 _now = time.monotonic  # Taken now, since a test may mock the clock.
+_MOST_MESSAGE, _MOST_DETAIL = 2000, 8000
 
 
 class Channel:
@@ -32,9 +33,14 @@ class Channel:
     def forked(self) -> bool:
         return os.getpid() != self._pid
 
-    def send(self, event: str, **fields: object) -> None:
+    def send(self, event: str, **fields: Any) -> None:
         if self.forked:  # A test forked, and its child came back here.
             os._exit(0)
+        for name, limit in (("message", _MOST_MESSAGE), ("detail", _MOST_DETAIL)):
+            if name in fields:
+                fields[name] = self._shortened(fields[name], limit)
+        if others := fields.get("other_messages"):
+            fields["other_messages"] = [self._shortened(text, _MOST_MESSAGE) for text in others]
         line = json.dumps({"event": event, **fields}, ensure_ascii=False)
         self._events.write(line.encode("utf-8", "replace") + b"\n")
         self._events.flush()
@@ -47,7 +53,16 @@ class Channel:
         with suppress(OSError, ValueError, AttributeError):
             sys.stdout.flush()
             sys.stderr.flush()
-        self.log.write(f"\n{line}\n".encode())
+        self.log.write(f"\n{line}\n".encode("utf-8", "replace"))
+
+    def _shortened(self, text: str, limit: int) -> str:
+        """The head and the tail of a long text, as text.clip has them. The log gets all of it."""
+        if len(text) <= limit:
+            return text
+        self.mark(f"In full:\n{text}")
+        return (
+            f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-limit // 2 :]}"
+        )
 
 
 class Stacks:

@@ -65,7 +65,7 @@ def of_teardown(name: str, raised: pytest.ExceptionInfo[BaseException]) -> Field
     """For an error while the class or file `name` was torn down."""
     message = f"in the teardown of {name}: {raised.exconly()}"
     detail = _RUNNER_FRAME.sub("", str(raised.getrepr(style="native")))
-    return {"message": _cut(message, 2000), "detail": _cut(detail, 8000)}
+    return {"message": message, "detail": detail}
 
 
 def of_internal_error(raised: pytest.ExceptionInfo[BaseException]) -> Fields:
@@ -75,8 +75,8 @@ def of_internal_error(raised: pytest.ExceptionInfo[BaseException]) -> Fields:
         "outcome": "failed"
         if any(name.split(".")[0] == "torch" for name in modules)
         else "not-run",
-        "message": _cut(f"pytest could not start: {raised.exconly()}", 2000),
-        "detail": _cut(str(raised.getrepr(style="native")), 8000),
+        "message": f"pytest could not start: {raised.exconly()}",
+        "detail": str(raised.getrepr(style="native")),
     }
 
 
@@ -93,11 +93,11 @@ def not_run(message: str) -> Fields:
 def _of_report(report: Report, unavailable: Sequence[str]) -> Fields:
     """For a report that failed or skipped."""
     if report.skipped and hasattr(report, "wasxfail"):
-        return {"outcome": "xfailed", "message": _cut(report.wasxfail, 500)}
+        return {"outcome": "xfailed", "message": report.wasxfail}
     if report.skipped:
         reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
         outcome = "not-run" if _POISON_PILL in reason else "skipped"
-        return {"outcome": outcome, "message": _cut(reason.removeprefix("Skipped: "), 500)}
+        return {"outcome": outcome, "message": reason.removeprefix("Skipped: ")}
     crash = getattr(report.longrepr, "reprcrash", None)
     detail = _RUNNER_FRAME.sub("", str(report.longrepr))
     message = crash.message if crash else detail.strip().rpartition("\n")[2].removeprefix("E   ")
@@ -106,8 +106,8 @@ def _of_report(report: Report, unavailable: Sequence[str]) -> Fields:
         return {"outcome": "skipped", "message": reason}
     if package := _missing_package(message, unavailable):
         reason = f"it needs the package {package}, which is not installed"
-        return not_run(reason) | {"detail": _cut(detail, 8000)}
-    return {"outcome": "failed", "message": _cut(message, 2000), "detail": _cut(detail, 8000)}
+        return not_run(reason) | {"detail": detail}
+    return {"outcome": "failed", "message": message, "detail": detail}
 
 
 def _excuse_missing_gpu(result: Fields) -> Fields:
@@ -135,7 +135,3 @@ def _missing_test_library(message: str) -> str:
 def _missing_package(message: str, unavailable: Sequence[str]) -> str:
     modules = _MISSING_MODULE.findall(message)
     return next((package for package in unavailable if import_name(package) in modules), "")
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"

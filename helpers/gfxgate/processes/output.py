@@ -5,6 +5,11 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+from gfxgate.text import cut_mark
+
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+"""In UTF-8, each byte but these begins a character."""
+
 
 def chunks(stream: IO[bytes]) -> Iterator[bytes]:
     """What a pipe delivers until it closes.
@@ -34,8 +39,8 @@ class Clip:
         self._head_room -= len(first)
         self._tail += rest
         if (excess := len(self._tail) - self._tail_size) > 0:
+            self._cut += len(self._tail[:excess].translate(None, _CONTINUATION_BYTES))
             del self._tail[:excess]
-            self._cut += excess
         return first
 
     def extend(self, chunks: Iterable[bytes]) -> None:
@@ -43,7 +48,7 @@ class Clip:
             self.add(chunk)
 
     def after_head(self) -> bytes:
-        return (f"\n[{self._cut:,} bytes cut]\n".encode() if self._cut else b"") + self._tail
+        return (cut_mark(self._cut).encode() if self._cut else b"") + self._tail
 
     def text(self) -> str:
         return (self._head + self.after_head()).decode("utf-8", "replace").replace("\r\n", "\n")
