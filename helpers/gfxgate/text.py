@@ -11,6 +11,7 @@ _SECRET_PARAMETER = re.compile(r"(?i)([?&][\w-]*(?:token|key|sig|secret|pass|cre
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\ufffe\uffff]")
 _BARE_WORD = re.compile(r"[A-Za-z][\w./:+-]*|--?[a-z][a-z-]*", re.ASCII)
+_CUT = re.compile(r"\n\[(\d{1,3}(?:,\d{3}){0,5}) characters cut\]\n")
 REDACTED = "***"
 
 
@@ -71,10 +72,24 @@ def last_lines(text: str, count: int = 15) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """Keep the head and the tail of a long text."""
+    """Keep the head and the tail of a long text. The count includes what was cut from it before."""
     if len(text) <= limit:
         return text
-    return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-limit // 2 :]}"
+    start, end = limit // 2, len(text) - (limit + 1) // 2
+    for mark in _CUT.finditer(text):
+        if mark.start() < end and start < mark.end():
+            start, end = min(start, mark.start()), max(end, mark.end())
+    middle = text[start:end]
+    return text[:start] + cut_mark(len(_CUT.sub("", middle)) + characters_cut(middle)) + text[end:]
+
+
+def cut_mark(characters: int) -> str:
+    return f"\n[{characters:,} characters cut]\n"
+
+
+def characters_cut(text: str) -> int:
+    """How much of the original is missing from a text, by the marks that cutting left in it."""
+    return sum(int(number.replace(",", "")) for number in _CUT.findall(text))
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
