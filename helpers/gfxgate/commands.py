@@ -65,10 +65,12 @@ def in_folder(folder: str, variables: Mapping[str, str], words: Sequence[str], o
     return f"{enter} && {' '.join([*settings, command])}"
 
 
-def pip_install(requirements: Iterable[str], index: str, os: str) -> str:
+def pip_install(
+    requirements: Iterable[str], index: str, os: str, installer: Sequence[str] = ("pip", "install")
+) -> str:
     """Installs from `index` alone, or from the user's usual index if it is empty."""
     source = ["--index-url", index] if index else []
-    return shell_command(["pip", "install", *source, *requirements], os)
+    return shell_command([*installer, *source, *requirements], os)
 
 
 def with_devices(package: str, targets: Sequence[str]) -> str:

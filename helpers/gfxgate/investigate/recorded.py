@@ -97,7 +97,7 @@ def _wheel_locations(run: Run, flags: Flags, catalog: Catalog) -> Iterator[tuple
     options = run.options
     if flags.keys() & {"venv", "wheel", "index"}:
         return
-    if options.venv and Path(options.venv).is_dir():
+    if options.venv and Path(options.venv).exists():
         yield "venv", options.venv
         return
     if options.wheel and all(Path(file).is_file() for file in options.wheel):
