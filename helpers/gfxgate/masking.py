@@ -16,8 +16,11 @@ _SECRET_NAME = re.compile(
 # A value that is shorter than this, or a plain switch, would match ordinary text.
 _SHORTEST = 4
 _SWITCHES = frozenset("true false none null auto".split())
-# The variables of torch and ROCm speak of compiler passes and cache keys, and hold no secrets.
-_NEVER_SECRET = re.compile(r"(TORCH(INDUCTOR|DYNAMO)|TRITON|MIOPEN)_.*(PASS|KEY)")
+# Compiler passes, cache keys, InfiniBand's partition key and a language model's count of tokens.
+_NEVER_SECRET = re.compile(
+    r"(TORCH(INDUCTOR|DYNAMO)|TRITON|MIOPEN)_(?!.*(PASSW|PASSPHRASE|API_KEY)).*(PASS|KEY)"
+    r"|\w+_IB_PKEY|(\w+_)?(MAX|MIN|NUM)_(\w+_)?TOKENS$"
+)
 _PROXY = re.compile(r"(?i)\w+_proxy")
 
 

@@ -4,6 +4,7 @@ They must come from the commit that built it: the OpInfo tables ship in the whee
 files that walk them do not.
 """
 
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -26,6 +27,8 @@ from gfxgate.text import first_line, redact
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SCRATCH = ".tmp"
+_PATHS = ".gfxgate-paths"
+"""The file in a fetched checkout that lists which of the repository's paths it has."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ def _fetched(wheel: Wheel, channel: Channel, options: Options) -> Source:
     asked = options.ref or [wheel.commit, wheel.version, channel.branch]
     memo = paths.sources() / f"{digest([asked, list(map(redact, urls))])}.json"
     cached, stable = _read_memo(memo)
-    if cached and stable:
+    if cached and stable and _has_all_paths(Path(cached.path)):
         return cached
     try:
         source, stable = _search(list(_lookups(wheel, channel, options.ref)), urls, wheel, options)
@@ -197,16 +200,31 @@ def _search(
 def _store(remote: Remote, commit: str) -> Path:
     """Put a commit's files in the cache. The rename is atomic, so runs need no lock to share it."""
     folder = _folder_of(commit)
-    if not folder.is_dir():
+    if not _has_all_paths(folder):
         remote.check_out(commit)
         files.remove_tree(remote.folder / ".git")  # Its config may hold credentials.
         remote.folder.chmod(0o755)
-        try:
-            remote.folder.rename(folder)
-        except OSError:
-            if not folder.is_dir():
-                raise
+        _move_what_is_missing(remote.folder, folder)
+        files.write(folder / _PATHS, git.SPARSE)
     return folder
+
+
+def _has_all_paths(folder: Path) -> bool:
+    """False also for a checkout that was fetched with a shorter list of paths."""
+    return (folder / _PATHS).is_file() and files.read_text(folder / _PATHS) == git.SPARSE
+
+
+def _move_what_is_missing(source: Path, target: Path) -> None:
+    """What `target` has already stays in place, since another run may be using it."""
+    if not os.path.lexists(target):
+        try:
+            source.rename(target)
+        except OSError:
+            if not os.path.lexists(target):
+                raise
+    elif source.is_dir() and not source.is_symlink():
+        for entry in list(source.iterdir()):
+            _move_what_is_missing(entry, target / entry.name)
 
 
 def _folder_of(commit: str) -> Path:

@@ -12,12 +12,15 @@ from gfxgate.errors import MachineFault, Unreachable
 from gfxgate.text import last_lines, redact
 
 # All that the tests read. The tree's own torch/ would shadow the wheel, so it must stay out.
-_SPARSE = """\
+SPARSE = """\
 /test/
 /tools/
 /aten/src/ATen/native/
-/benchmarks/functional_autograd_benchmark/
+/benchmarks/
+/docs/source/quantization.rst
 /.ci/docker/
+/mypy.ini
+/mypy_plugins/
 /pytest.ini
 /version.txt
 """
@@ -51,7 +54,7 @@ class Remote:
         self._git("init", "--quiet", "--template=")
         self._git("remote", "add", "--", "origin", url)
         (folder / ".git" / "info").mkdir(exist_ok=True)
-        (folder / ".git" / "info" / "sparse-checkout").write_text(_SPARSE)
+        (folder / ".git" / "info" / "sparse-checkout").write_text(SPARSE)
 
     def tip(self, ref: str) -> str | None:
         """The commit that a branch, a tag or a whole hash names."""

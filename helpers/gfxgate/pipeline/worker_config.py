@@ -56,14 +56,17 @@ def opened(
     """The configuration for `workers` processes. Its scratch folder is removed on exit."""
     for needed in (folder.logs, folder.in_flight):
         needed.mkdir(exist_ok=True)
+    environ = inputs.prober.environ
+    if inputs.tree.is_checkout:
+        environ = variables.as_in_pytorch_ci(environ, inputs.kind, request.options)
     with _scratch_folder() as scratch:
         yield WorkerConfig(
             python=inputs.prober.python,
             tree=inputs.tree,
             environ={
-                **inputs.prober.environ,
+                **environ,
                 **_variables(request, inputs, folder, scratch),
-                **variables.of_threads(_threads_per_worker(inputs.gpus, workers)),
+                **variables.of_threads(_threads_per_worker(inputs.gpus, workers), request.options),
             },
             visibility=inputs.prober.visibility,
             options=request.options,

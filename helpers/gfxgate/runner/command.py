@@ -51,12 +51,17 @@ def plain_command(
 
 
 def working_directory(tree: TestTree, scratch: Path) -> Path:
-    """Make a folder in which a test can write, and finds what it would find in `tree.tests`."""
-    (folder := scratch / "work").mkdir(parents=True, exist_ok=True)
-    with suppress(OSError):  # Windows lets few users make links.
-        for entry in tree.tests.iterdir():
-            if not entry.name.startswith((".", "__")):
-                (folder / entry.name).symlink_to(entry, entry.is_dir())
+    """Make a folder in which a test can write, and finds what it would find in `tree.tests`.
+
+    For a checkout, the folder above it has what the root has, since tests open `../benchmarks`.
+    """
+    root = scratch / "work"
+    (folder := root / tree.tests.relative_to(tree.root)).mkdir(parents=True, exist_ok=True)
+    for real, mirror in {tree.root: root, tree.tests: folder}.items():
+        with suppress(OSError):  # Windows lets few users make links.
+            for entry in real.absolute().iterdir():
+                if not entry.name.startswith((".", "__")) and mirror / entry.name != folder:
+                    (mirror / entry.name).symlink_to(entry, entry.is_dir())
     return folder
 
 
@@ -89,7 +94,6 @@ def order_for(
 ) -> Order:
     """`unavailable` names the packages that the tests need and the venv lacks."""
     tree = _resolved(tree)
-    working_directory(tree, scratch)
     return Order(
         file=task.file,
         variant=task.variant,

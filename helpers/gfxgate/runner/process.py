@@ -84,7 +84,7 @@ class WorkerProcess:
         words = command.worker_command(
             config.python, config.options, preload=task is None, tree=config.tree
         )
-        self._tree = Tree(words, environ, self._scratch / "work")
+        self._tree = Tree(words, environ, command.working_directory(config.tree, self._scratch))
         threading.Thread(target=self._watch, daemon=True).start()
 
     def open(self, task: Task) -> None:

@@ -8,28 +8,43 @@ import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from gfxgate import console, masking
-from gfxgate.machine import libraries, visibility
+from gfxgate import console, masking, selection
+from gfxgate.machine import libraries, limits, visibility
 from gfxgate.options import Options
 from gfxgate.planning.suites import INDUCTOR
 from gfxgate.records import Task
 
 _LISTS = ("SLOW_TESTS_FILE", "DISABLED_TESTS_FILE")
-# Each of these would change which tests run, or what they check, without the run saying so.
-_DROPPED = frozenset(
-    """
-    CI PYTEST_ADDOPTS PYTEST_PLUGINS PYTEST_CURRENT_TEST PYTEST_DISABLE_PLUGIN_AUTOLOAD
-    PYTHONHOME PYTHONPATH PYTHONOPTIMIZE PYTHONSAFEPATH PYTHONINSPECT EXPECTTEST_ACCEPT
-    PYTORCH_TEST_WITH_ROCM PYTORCH_TEST_WITH_INDUCTOR PYTORCH_TEST_RERUN_DISABLED_TESTS
-    PYTORCH_TESTING_DEVICE_ONLY_FOR PYTORCH_TESTING_DEVICE_EXCEPT_FOR
-""".split()
-).union(_LISTS, visibility.VARIABLES)
+# These would change how Python or pytest works, or which device the tests use.
+_DROPPED = re.compile(
+    r"CI|PYTEST_(ADDOPTS|PLUGINS|CURRENT_TEST|DISABLE_PLUGIN_AUTOLOAD|XDIST_\w+)"
+    r"|PYTORCH_TEST_WITH_(ROCM|INDUCTOR)|PYTORCH_TESTING_DEVICE_ONLY_FOR"
+    r"|PYTHON(?!UTF8|UNBUFFERED|DONTWRITE|PYCACHE|NOUSERSITE|USERBASE|PLATLIBDIR|TZPATH)[A-Z]+"
+)
+# These describe the job around gfxgate, and PyTorch's tests would take them to describe their own.
+_OF_THE_CALLER = re.compile(
+    r"""
+    CIRCLECI | TRAVIS | BUILD_ENVIRONMENT | NUM_PARALLEL_PROCS | HIP_PLATFORM
+    # Tests compare help texts and messages, which would be wrapped or coloured.
+    | COLUMNS | LINES | FORCE_COLOR | CLICOLOR_FORCE | PYTHON_COLORS | PY_COLORS
+    # A launcher of distributed jobs sets these.
+    | (LOCAL_|GROUP_|ROLE_|NODE_)?(RANK|WORLD_SIZE) | MASTER_(ADDR|PORT) | (PET|TORCHELASTIC)_\w+
+    | BACKEND | INIT_METHOD | TEMP_DIR
+    """,
+    re.VERBOSE,
+)
+# Settings for a user's own programs. Tests assert torch's default behaviour, and fail under them.
+_BREAKS_TESTS = re.compile(
+    r"TORCH_(LOGS\w*|TRACE|COMPILE_DEBUG|SHOW_CPP_STACKTRACES|FORCE_(NO_)?WEIGHTS_ONLY_LOAD)"
+    r"|TORCHDYNAMO_(VERBOSE|REPRO_\w+)|ERROR_ON_SLOW"
+)
 # A test gets the same inputs and the same id in every process: hypothesis draws the fixed
 # examples of PyTorch's CI, and sets of strings keep one order.
 _REPEATABLE = {"PYTORCH_HYPOTHESIS_PROFILE": "pytorch_ci", "PYTHONHASHSEED": "0"}
 STEERING = re.compile(r"(PYTORCH|TORCH[A-Z]*|HSA|HIP[A-Z]*|ROC[A-Z]*|MIOPEN|AMD|[NR]CCL|OMP)_\w+")
 """Variables that steer torch or ROCm, and so belong in the record of a run."""
-_POOLS = ("OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS", "MAX_JOBS")
+_OPENMP, _MKL, _COMPILE = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"
+_POOLS = (_OPENMP, _MKL, _COMPILE, "MAX_JOBS")
 _ALSO_RECORDED = (*_POOLS, "OPENBLAS_NUM_THREADS", "LD_LIBRARY_PATH", "LD_PRELOAD")
 PER_MACHINE = frozenset([*_POOLS, *libraries.STATE_VARIABLES])
 """Variables whose values gfxgate works out anew on each machine."""
@@ -37,10 +52,7 @@ PER_MACHINE = frozenset([*_POOLS, *libraries.STATE_VARIABLES])
 
 def inherited(python: Path, *, keep_path: bool) -> dict[str, str]:
     """Our environment as it may be passed on to `python`."""
-    environ = masking.for_tests({k: v for k, v in os.environ.items() if k not in _DROPPED})
-    for name in filter(os.environ.get, _LISTS):
-        flag = name.removesuffix("_FILE").replace("_", "-").lower()
-        console.warn(f"{name} is ignored; ask for that list with --{flag}")
+    environ = masking.for_tests({k: v for k, v in os.environ.items() if _is_passed_on(k, v)})
     environ["PATH"] = os.pathsep.join([str(python.parent), environ.get("PATH", "")])
     environ["VIRTUAL_ENV"] = str(python.parents[1])
     if keep_path:
@@ -56,17 +68,72 @@ def inherited(python: Path, *, keep_path: bool) -> dict[str, str]:
     return environ
 
 
+def _is_passed_on(name: str, value: str) -> bool:
+    if name in visibility.VARIABLES or _DROPPED.fullmatch(name):
+        return False
+    if not selection.narrowing_variables([f"{name}={value}"]):
+        return True
+    if value:
+        _warn_of_dropping(name)
+    return False
+
+
+def _warn_of_dropping(name: str) -> None:
+    if name in _LISTS:
+        flag = name.removesuffix("_FILE").replace("_", "-").lower()
+        console.warn(f"{name} is ignored; ask for that list with --{flag}")
+    else:
+        console.warn(f"{name} is not inherited, since it changes the tests; --env {name} passes it")
+
+
+def as_in_pytorch_ci(environ: Mapping[str, str], kind: str, options: Options) -> dict[str, str]:
+    """The environment for a checkout's tests. The user's own ROCm settings are kept."""
+    breaking = set(filter(_BREAKS_TESTS.fullmatch, environ)) - set(of_options(options))
+    for name in sorted(breaking):
+        _warn_of_dropping(name)
+    chosen = {
+        name: value
+        for name, value in environ.items()
+        if not (name in breaking or _OF_THE_CALLER.fullmatch(name))
+    }
+    chosen["TORCH_SERIALIZATION_DEBUG"] = "1"
+    if sys.platform != "win32":
+        chosen |= {"LANG": "C.UTF-8", "LC_ALL": "C.UTF-8", "TERM": "vt100"}
+    if kind == "rocm":
+        chosen.setdefault("TORCHINDUCTOR_COMPILE_WORKER_WAIT_TIMEOUT", "300")
+        # Before ROCm 10.2, loading a code object that is larger than this can fault or hang.
+        chosen.setdefault("HSA_CO_DMACOPY_SIZE", str(1 << 30))
+    return chosen
+
+
 def of_family(kind: str) -> dict[str, str]:
     chosen = _REPEATABLE | {"PYTORCH_TESTING_DEVICE_ONLY_FOR": "cpu" if kind == "cpu" else "cuda"}
     return chosen | ({"PYTORCH_TEST_WITH_ROCM": "1"} if kind == "rocm" else {})
 
 
-def of_threads(threads: int) -> dict[str, str]:
-    """Sizes for the OpenMP and compile pools of one worker. A size that the user set is kept."""
-    chosen = dict.fromkeys(_POOLS, str(threads)) | {"OPENBLAS_NUM_THREADS": "1"}
+def of_threads(threads: int, options: Options) -> dict[str, str]:
+    """Sizes for the pools of a worker that is due `threads` cores.
+
+    A size that the user set is kept, unless PyTorch's tests fail under it. One from --env stands.
+    """
+    ours = {
+        _OPENMP: threads if threads > 2 else 1,
+        _COMPILE: threads,
+        "MAX_JOBS": threads,
+        "OPENBLAS_NUM_THREADS": 1,
+    }
     if sys.platform == "win32":  # Inductor has no compile pool there unless it is given a size.
-        del chosen["TORCHINDUCTOR_COMPILE_THREADS"]
-    return {name: os.environ.get(name) or value for name, value in chosen.items()}
+        del ours[_COMPILE]
+    chosen = {name: os.environ.get(name) or str(size) for name, size in ours.items()}
+    if chosen.get(_COMPILE) == "1":
+        chosen[_COMPILE] = "2"  # With one, inductor has no pool, which test_dynamo_timed notices.
+    # test_batchnorm_nhwc_cpu fails with two or three threads in torch's pool. Every build of torch
+    # prefers MKL's variable for that pool's size, and MKL caps it at the physical cores.
+    size = os.environ.get(_MKL) or chosen[_OPENMP]
+    too_few = size.isdecimal() and int(size) > 1 and min(int(size), limits.physical()) < 4
+    if too_few and _OPENMP not in of_options(options):
+        chosen[_MKL] = "1"
+    return chosen
 
 
 def of_options(options: Options) -> dict[str, str]:
