@@ -15,7 +15,12 @@ import msgspec
 from gfxgate import values
 from gfxgate.masking import redact_variable as redact_variable
 from gfxgate.masking import redact_words
-from gfxgate.selection import Selection, narrowing_arguments, narrowing_variables
+from gfxgate.selection import (
+    Selection,
+    narrowing_arguments,
+    narrowing_variables,
+    widening_variables,
+)
 from gfxgate.text import redact
 
 
@@ -357,6 +362,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
                 filters[name] = value
             elif option.narrows and (part := option.narrows(value)):
                 filters[name] = part
+        if wider := widening_variables(self.env):
+            suite["env"] = wider
         return Selection.of(suite, filters)
 
     @property
