@@ -14,10 +14,28 @@ _HARMLESS = re.compile(
     r"|disable-warnings|no-header|strict-markers)|--(tb|color|capture|durations|log-[\w-]+)=\S*"
 )
 _TAKES_A_VALUE = ("-W", "--tb", "--color", "--capture", "--durations", "--log-level")
-# The variables by which pytest, PyTorch or Python can be told to run or to check less.
-_NARROWING_VARIABLES = re.compile(
-    r"PYTEST_PLUGINS|PYTHONOPTIMIZE|EXPECTTEST_ACCEPT|(DISABLED|SLOW)_TESTS_FILE"
-    r"|PYTORCH_TEST(ING_DEVICE_\w+|_SKIP_\w+|_RERUN_DISABLED_TESTS)"
+# The variables by which pytest, PyTorch or Python may be told to run other tests, or to check less.
+_TEST_VARIABLES = re.compile(
+    r"PYTORCH_\w+|PYTEST_(PLUGINS|DISABLE_PLUGIN_AUTOLOAD)|PYTHONOPTIMIZE|EXPECTTEST_ACCEPT"
+    r"|(DISABLED|SLOW)_TESTS_FILE|SANDCASTLE|TW_JOB_USER|INSIDE_RE_WORKER|TORCH_TEST_DEVICES"
+    r"|TORCHDYNAMO_(DISABLE|SUPPRESS_ERRORS)|TORCH_COMPILE_DISABLE|TRITON_INTERPRET"
+)
+# Those of them that are known to leave out no test and to weaken no check.
+_HARMLESS_VARIABLES = re.compile(
+    r"""PYTORCH_(
+        (CUDA_|HIP_)?ALLOC_CONF | NO_(CUDA|HIP)_MEMORY_CACHING | KERNEL_CACHE_PATH
+      | TUNABLEOP_\w+ | MIOPEN_\w+ | NVML_BASED_CUDA_CHECK | API_USAGE_STDERR
+      | ROCM_ARCH | VERSION | DIR | BUILD_(VERSION|NUMBER)
+      | PRINT_REPRO_ON_FAILURE | OPCHECK_PRINT_BETTER_REPRO | HYPOTHESIS_PROFILE
+      | TEST_WITH_ROCM | TEST_RUN_EVERYTHING_IN_SERIAL | NUM_PYTEST_RERUNS
+    )""",
+    re.VERBOSE,
+)
+# Those that add tests or checks, and so define a larger suite.
+_WIDENING_VARIABLES = (
+    "PYTORCH_TEST_WITH_SLOW",
+    "PYTORCH_TEST_WITH_SLOW_GRADCHECK",
+    "PYTORCH_TEST_CUDA_MEM_LEAK_CHECK",
 )
 _ADDOPTS = "PYTEST_ADDOPTS"
 
@@ -42,6 +60,11 @@ class Selection:
     def narrowed(self) -> bool:
         """Whether the run may cover less than its suite."""
         return bool(self.filters)
+
+    @property
+    def sampled(self) -> bool:
+        """Whether time chose the tests, so that two such runs need not have the same ones."""
+        return any(name == "budget" for name, _ in self.filters)
 
     @property
     def whole_files(self) -> bool:
@@ -77,6 +100,17 @@ def narrowing_arguments(arguments: Sequence[str]) -> tuple[str, ...]:
     return tuple(found)
 
 
+def changes_the_tests(variable: str) -> bool:
+    """Whether a variable may change which tests run or what they check. It is never inherited."""
+    name = variable.upper()
+    return bool(_TEST_VARIABLES.fullmatch(name)) and not _HARMLESS_VARIABLES.fullmatch(name)
+
+
+def widening_variables(pairs: Sequence[str]) -> tuple[str, ...]:
+    """Those of some NAME=VALUE pairs that add tests or checks."""
+    return tuple(pair for pair in pairs if pair.partition("=")[0].upper() in _WIDENING_VARIABLES)
+
+
 def narrowing_variables(pairs: Sequence[str]) -> tuple[str, ...]:
     """Those of some NAME=VALUE pairs that may leave tests out or weaken them."""
 
@@ -84,7 +118,7 @@ def narrowing_variables(pairs: Sequence[str]) -> tuple[str, ...]:
         for name, _, value in (pair.partition("=") for pair in pairs):
             if name.upper() == _ADDOPTS:
                 yield from [f"{name}={value}"] if narrowing_arguments(_words(value)) else []
-            elif _NARROWING_VARIABLES.fullmatch(name.upper()):
+            elif changes_the_tests(name) and name.upper() not in _WIDENING_VARIABLES:
                 yield f"{name}={value}"
 
     return tuple(narrowing())

@@ -6,6 +6,8 @@ from datetime import date
 from packaging.version import InvalidVersion, Version
 
 NIGHTLY = "nightly"
+AFTER_EVERY_RELEASE = "999"
+"""Stands for a nightly's version where only the channel is known."""
 SERIES = re.compile(r"\d+\.\d+")
 _ROCM = re.compile(r"rocm(\d+(?:\.\d+)*(?:(?:a|b|rc)\d+)?(?:\.dev\d+)?)")
 _DATE = re.compile(r"(?:a|rc|dev)(20\d\d)(\d\d)(\d\d)")
@@ -28,6 +30,16 @@ def series(version: str) -> str:
 def channel_of(version: str) -> str:
     """A pre-release such as 2.10.0a0 is a nightly, whatever its number."""
     return NIGHTLY if Version(version).is_prerelease else series(version)
+
+
+def channels_of(version: str) -> tuple[str, ...]:
+    """The channels that a build may be tested in: its own first, and then that of its series."""
+    return tuple(dict.fromkeys((channel_of(version), series(version))))
+
+
+def channel_order(channel: str) -> tuple[Version, str]:
+    """Sorts channels from the oldest release to the newest, and then nightly."""
+    return Version(channel if SERIES.fullmatch(channel) else AFTER_EVERY_RELEASE), channel
 
 
 def rocm_of(version: str) -> str:
