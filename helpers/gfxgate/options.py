@@ -124,7 +124,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         tuple[str, ...], Option(Role.BUILD, "a local wheel; repeatable", "FILE", values.path)
     ] = ()
     venv: Annotated[
-        str, Option(Role.BUILD, "use this environment as it is", "DIR", values.path)
+        str, Option(Role.BUILD, "use this environment or Python as it is", "PATH", values.path)
     ] = ""
     rocm_devel: Annotated[
         bool, Option(Role.CHANNEL, "add rocm[devel] and its paths, for tests that compile")

@@ -219,6 +219,8 @@ class Timing(Record, frozen=True):
     """Bytes, or 0 if they could not be measured."""
     rounds: tuple[float, ...] = ()
     """The least time of each round. A slowdown is confirmed if two or more rounds all show it."""
+    flops: int = 0
+    """The floating-point operations of one call, or 0 if memory sets its speed."""
 
 
 class Run(Record, frozen=True, kw_only=True):
@@ -271,6 +273,8 @@ class Run(Record, frozen=True, kw_only=True):
     """How many events the journal held when this was written, to tell whether it has lost some."""
     capabilities: dict[str, bool] = {}
     """What the wheel can do on this GPU. A name that is absent was not tried."""
+    capability_notes: dict[str, str] = {}
+    """Why a capability is missing, or could not be tried."""
     timings: dict[str, Timing] = {}
 
     @property

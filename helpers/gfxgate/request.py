@@ -11,7 +11,7 @@ from gfxgate import console, files, paths, versions
 from gfxgate.catalog import Catalog, Family, Suite
 from gfxgate.errors import BadInput
 from gfxgate.install import wheel
-from gfxgate.install.environment import DryRunEnv, ExistingEnv, ManagedEnv
+from gfxgate.install.environment import DryRunEnv, Environment, ExistingEnv, ManagedEnv
 from gfxgate.install.venv import THIS_PYTHON, Venv, interpreter_in, python_version_in
 from gfxgate.install.wheel import WheelQuery
 from gfxgate.machine import detection, driver
@@ -87,7 +87,7 @@ class Request:
         name = f"{self.options.torch}-{family.name}-py{self.options.python}"
         return self.venv or paths.venvs() / name
 
-    def environment(self) -> tuple[ExistingEnv, Family | None]:
+    def environment(self) -> tuple[Environment, Family | None]:
         """The environment to test, and its family unless its torch is to tell that."""
         options = self.options
         if options.venv:

@@ -1,6 +1,7 @@
 """A virtual environment that gfxgate manages: its stamp, its locks and what it holds."""
 
 import importlib.metadata
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -40,17 +41,29 @@ class Stamp(Record, frozen=True):
 
 
 def interpreter_in(folder: Path) -> Path:
-    """The Python of a venv or conda environment."""
-    names = ("Scripts/python.exe", "python.exe") if sys.platform == "win32" else ("bin/python",)
+    """The Python of a venv, a conda environment or a prefix such as /usr, or the one given."""
+    if folder.is_file():
+        if "python" in folder.name.lower() and os.access(folder, os.X_OK):
+            return folder
+        raise BadInput(f"{folder} is not a Python environment or interpreter. Check --venv.")
+    windows = sys.platform == "win32"
+    names = ("Scripts/python.exe", "python.exe") if windows else ("bin/python", "bin/python3")
     for name in names:
         if (folder / name).is_file():
             return folder / name
     raise BadInput(f"{folder} is not a Python environment: it has no {names[0]}. Check --venv.")
 
 
+def environment_of(path: Path) -> Path:
+    """The folder of the environment that an interpreter belongs to, or the folder given."""
+    if not path.is_file():
+        return path
+    return path.parents[1] if path.parent.name in ("bin", "Scripts") else path.parent
+
+
 def python_version_in(folder: Path) -> str:
     """The full version in a venv's pyvenv.cfg, or nothing."""
-    config = folder / "pyvenv.cfg"
+    config = environment_of(folder) / "pyvenv.cfg"
     text = files.read_text(config) if config.is_file() else ""
     found = re.search(r"(?m)^version(?:_info)? *= *(\d+\.\d+(\.\d+)?)", text)
     return found[1] if found else ""

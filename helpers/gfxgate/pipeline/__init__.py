@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from gfxgate.install.environment import ExistingEnv
+from gfxgate.install.environment import Environment
 from gfxgate.interrupts import Interrupts
-from gfxgate.pipeline import device, host, preview, steps
+from gfxgate.pipeline import device, host, measuring, preview, steps
 from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording as Recording
 from gfxgate.pipeline.steps import Prepared as Prepared
@@ -25,7 +25,7 @@ def run(request: Request) -> Recording:
             prepared = prepare(request, recording.run, in_use, recording.save, workers.start_early)
             recording.save_plan(prepared)
             host.check_for_plan(prepared.run, prepared.machine)
-            return workers.run(prepared)
+            return workers.run(measuring.step(request, prepared, recording.save))
 
     recording.keep(work)
     return recording
@@ -48,7 +48,7 @@ def prepare(
     run: Run,
     in_use: ExitStack,
     save: Callable[[Run], Run] = lambda run: run,
-    before_probe: Callable[[ExistingEnv, Machine | None], None] = lambda *_: None,
+    before_probe: Callable[[Environment, Machine | None], None] = lambda *_: None,
 ) -> Prepared:
     """Every step before the tests. `in_use` holds the locks on the venv and the checkout.
 

@@ -13,7 +13,7 @@ from gfxgate.catalog import Channel, Family
 from gfxgate.checkout import fetch
 from gfxgate.errors import BadInput
 from gfxgate.install import packages
-from gfxgate.install.environment import ExistingEnv
+from gfxgate.install.environment import Environment
 from gfxgate.pipeline.device import Machine
 from gfxgate.planning import plan, sources
 from gfxgate.planning.suites import FileSelector
@@ -33,7 +33,7 @@ class Prepared:
 
     run: Run
     machine: Machine
-    environment: ExistingEnv
+    environment: Environment
     durations: Durations
 
 
@@ -154,7 +154,7 @@ def with_plan(run: Run, request: Request, machine: Machine, seconds: Durations) 
     return replace(run, rules=rules, plan=made)
 
 
-def with_packages(run: Run, request: Request, machine: Machine, environment: ExistingEnv) -> Run:
+def with_packages(run: Run, request: Request, machine: Machine, environment: Environment) -> Run:
     """Install what the planned files import."""
     tree = tree_of(run, request)
     if not (run.plan and tree):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gfxgate import ids
 from gfxgate.errors import BadInput, GfxgateError
-from gfxgate.install.environment import ExistingEnv
+from gfxgate.install.environment import Environment
 from gfxgate.machine.gpus import choose
 from gfxgate.options import Options
 from gfxgate.pipeline import device, worker_config
@@ -48,7 +48,7 @@ class Workers:
         self._cleanup = cleanup
         self._early: tuple[Inputs, WorkerConfig, LocalSystem] | None = None
 
-    def start_early(self, environment: ExistingEnv, machine: Machine | None) -> None:
+    def start_early(self, environment: Environment, machine: Machine | None) -> None:
         """Have a spare import torch during the last probe. It opens no GPU and runs no test."""
         if not self._early and (inputs := _expected_inputs(self._request, environment, machine)):
             config, system = self._open(inputs)
@@ -94,7 +94,7 @@ class Workers:
 
 
 def _expected_inputs(
-    request: Request, environment: ExistingEnv, machine: Machine | None
+    request: Request, environment: Environment, machine: Machine | None
 ) -> Inputs | None:
     """What the inputs will be if the device check passes. None while that cannot be told."""
     options, tree = request.options, request.suite.tree
@@ -106,8 +106,7 @@ def _expected_inputs(
     if not machine:
         return None
     gpus = choose(machine.torch, machine.family, machine.prober.visibility)
-    gpus = gpus[:1] if options.device_query == "unique" else gpus
-    return Inputs(machine.prober, machine.family.kind, tuple(gpus), tree)
+    return Inputs(machine.prober, machine.family.kind, device.queried(gpus, options), tree)
 
 
 def _spare_may_serve(options: Options, tree: TestTree) -> bool:
