@@ -8,6 +8,7 @@ Prints all it knows as a line of JSON before each stage, so the last line says w
 from __future__ import annotations
 
 import gc
+import importlib.util
 import json
 import os
 import re
@@ -45,6 +46,9 @@ def describe(torch: Any) -> None:
     found["rocm"] = getattr(torch.version, "rocm", None) or hip or ""
     found["packages"] = installed_packages()
     found["version"] = str(torch.__version__)
+    # torch.cuda.get_arch_list() gives nothing unless a GPU works.
+    flags = getattr(getattr(torch, "_C", None), "_cuda_getArchFlags", None)
+    found["built_for"] = re.findall(r"(?:gfx|sm_)[\w-]+", flags() or "") if flags else []
     distributed = getattr(torch, "distributed", None)
     if distributed and distributed.is_available():
         built = {"nccl": distributed.is_nccl_available(), "gloo": distributed.is_gloo_available()}
@@ -85,7 +89,12 @@ def run_kernel(torch: Any, device: str) -> None:
 
 def main(stages: list[str]) -> None:
     gc.disable()  # This process is brief, and importing torch leaves next to no garbage.
+    spec = importlib.util.find_spec("torch")
+    # A bare folder named torch, as a removed wheel may leave, has no origin.
+    found["site"] = os.path.dirname(os.path.dirname(spec.origin)) if spec and spec.origin else ""
     reach("import")
+    if not found["site"]:
+        return
     import torch
 
     for stage in stages:

@@ -1,9 +1,10 @@
 """The environment under test: one that we build and stamp, or one that the user gave."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
+from typing import Protocol
 
 from gfxgate import console
 from gfxgate.errors import NoWheel, Unreachable
@@ -12,41 +13,35 @@ from gfxgate.install.install_packages import PackageInstaller, TestPackages
 from gfxgate.install.missing import PackageCheck
 from gfxgate.install.packages import Needs
 from gfxgate.install.torch import Installer, device_targets
-from gfxgate.install.venv import Stamp, Venv, interpreter_in
+from gfxgate.install.venv import Stamp, Venv, environment_of, interpreter_in
 from gfxgate.install.wheel import Choice, WheelQuery
 from gfxgate.options import Options
 from gfxgate.records import Gpu, Wheel
 from gfxgate.text import first_line
 
 
-class ExistingEnv:
-    """An environment to use as it is: --venv, or nox's -R."""
+class Environment(Protocol):
+    """What the steps of a run ask of the environment, in the order in which they ask."""
 
-    installs = False
-
-    def __init__(self, path: Path, wheel: Wheel | None = None) -> None:
-        self.path = path
-        self.wheel = wheel
+    path: Path
+    wheel: Wheel | None
+    installs: bool
+    """Whether a run may change the environment."""
 
     @property
-    def python(self) -> Path:
-        return interpreter_in(self.path)
-
-    @contextmanager
-    def preparing(self, then_in_use: ExitStack) -> Iterator[None]:
-        yield
+    def python(self) -> Path: ...
 
     @property
     def has_wheel(self) -> bool:
         """Whether the chosen wheel is installed."""
-        return True
+
+    def preparing(self, then_in_use: ExitStack) -> AbstractContextManager[None]:
+        """Keep other runs out meanwhile. `then_in_use` gets the lock that lasts for the run."""
 
     def choose_wheel(self) -> Wheel | None:
         """The wheel to test. None if only the installed torch can tell."""
-        return self.wheel
 
-    def install_wheel(self) -> None:
-        console.step("venv", f"using {self.path} as it is")
+    def install_wheel(self) -> None: ...
 
     def check_device_wheel(self, gpu: Gpu) -> None:
         """Refuse a GPU that the installed build is known to have no code for."""
@@ -54,25 +49,57 @@ class ExistingEnv:
     def install_test_packages(
         self, find_needs: Callable[[], Needs], environ: Mapping[str, str]
     ) -> TestPackages:
-        """Install nothing, and say what is missing. `environ` is that of the workers."""
+        """`environ` is that of the workers."""
+
+
+class ExistingEnv:
+    """An environment to use as it is: --venv, or nox's -R. `path` may be its interpreter."""
+
+    installs = False
+    has_wheel = True
+
+    def __init__(self, path: Path, wheel: Wheel | None = None) -> None:
+        self.path = environment_of(path)
+        self.python = interpreter_in(path)
+        self.wheel = wheel
+
+    def preparing(self, then_in_use: ExitStack) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def choose_wheel(self) -> Wheel | None:
+        return self.wheel
+
+    def install_wheel(self) -> None:
+        console.step("venv", f"using {self.path} as it is")
+
+    def check_device_wheel(self, gpu: Gpu) -> None:
+        """Only the probe can tell, since the user may have installed device code in any way."""
+
+    def install_test_packages(
+        self, find_needs: Callable[[], Needs], environ: Mapping[str, str]
+    ) -> TestPackages:
+        """Install nothing, and say what is missing."""
         return TestPackages(unavailable=PackageCheck(self.python, environ).for_files(find_needs()))
 
 
-class ManagedEnv(ExistingEnv):
+class ManagedEnv:
     """A venv that is brought in line with the options, and left alone if it already is."""
 
     installs = True
 
     def __init__(self, path: Path, query: WheelQuery, options: Options) -> None:
-        super().__init__(path)
+        self.path = path
+        self.wheel: Wheel | None = None
         self._venv = Venv(path)
         self._query = query
         self._options = options
 
-    @contextmanager
-    def preparing(self, then_in_use: ExitStack) -> Iterator[None]:
-        with self._venv.preparing(then_in_use):
-            yield
+    @property
+    def python(self) -> Path:
+        return interpreter_in(self.path)
+
+    def preparing(self, then_in_use: ExitStack) -> AbstractContextManager[None]:
+        return self._venv.preparing(then_in_use)
 
     def choose_wheel(self) -> Wheel:
         self._choice = self._choose()
@@ -151,9 +178,8 @@ class DryRunEnv(ManagedEnv):
     def python(self) -> Path:
         return super().python if self.has_wheel else Path(sys.executable)
 
-    @contextmanager
-    def preparing(self, then_in_use: ExitStack) -> Iterator[None]:
-        yield
+    def preparing(self, then_in_use: ExitStack) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def install_wheel(self) -> None:
         pass

@@ -3,13 +3,13 @@
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from gfxgate import processes, signs
-from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault, os_fault
+from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault, NoWheel, os_fault
 from gfxgate.machine import driver, libraries
 from gfxgate.machine.visibility import NONE_VISIBLE, Visibility
 from gfxgate.paths import INSIDE, PACKAGE
@@ -36,11 +36,15 @@ class Torch(Record, frozen=True):
     stage: str = "start"
     error: str = ""
     wrong_result: bool = False
+    site: str = ""
+    """The folder that holds the torch package. Empty if there is no such package."""
     python: str = ""
     version: str = ""
     commit: str = ""
     kind: str = ""
     rocm: str = ""
+    built_for: tuple[str, ...] = ()
+    """The targets that it was compiled for, if it says."""
     backends: tuple[str, ...] = ()
     packages: dict[str, str] = {}
     gpus: tuple[_ListedGpu, ...] = ()
@@ -50,6 +54,11 @@ class Torch(Record, frozen=True):
     @property
     def targets(self) -> tuple[str, ...]:
         return tuple(driver.bare_target(gpu.target) for gpu in self.gpus)
+
+    def lacks_code_for(self, target: str) -> bool:
+        """False if that cannot be told: code for a generic target serves several chips."""
+        is_known = self.built_for and not any("generic" in name for name in self.built_for)
+        return bool(is_known) and target not in self.built_for
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,17 @@ class Prober:
         if error:
             raise error
         return found
+
+    def installed(self) -> Torch:
+        """As much as torch says of itself with no GPU. A fault leaves the fields empty."""
+        return self._probe(["describe"], NONE_VISIBLE, "the CPU")[0]
+
+    def run_on(
+        self, gpu: Gpu | None, script: str, arguments: list[str], timeout: float
+    ) -> processes.Finished:
+        """Run a script of inside/ that sees this GPU alone, or none."""
+        visible = self.visibility.showing([gpu.mask]) if gpu else NONE_VISIBLE
+        return replace(self, timeout=timeout)._run(script, arguments, visible)
 
     def health(self, gpu: Gpu, *, basics: bool) -> Health:
         """Measure one GPU's free memory and run a kernel on it, and perhaps the basic checks."""
@@ -139,6 +159,8 @@ class Prober:
         details, output = f"{cause}\n{last_lines(done.stderr)}".strip(), f"{cause}\n{done.stderr}"
         if found.stage == "start" and done.code is not None:
             return MachineFault(f"{self.python} does not start: {details}\nRebuild the venv.")
+        if found.stage == "import" and not found.site:
+            return NoWheel(f"{self.python} has no torch. Install it, or give another --venv.")
         if sign := signs.of_machine(output):
             return MachineFault(f"{sign.meaning}: {details}\n{sign.advice}")
         if found.stage == "import" and done.code is not None:

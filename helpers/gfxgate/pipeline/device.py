@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,9 +12,9 @@ from gfxgate import console, versions
 from gfxgate.catalog import Family, Suite
 from gfxgate.checkout.fetch import COMMIT
 from gfxgate.errors import BadInput, BrokenWheel, GfxgateError, MachineFault
-from gfxgate.install.environment import ExistingEnv
+from gfxgate.install.environment import Environment
 from gfxgate.machine import checks, driver, libraries
-from gfxgate.machine import gpus as device
+from gfxgate.machine.gpus import choose, working
 from gfxgate.machine.probe import Prober, Torch
 from gfxgate.machine.visibility import Visibility
 from gfxgate.options import Options
@@ -40,7 +41,7 @@ class Machine:
         return tuple(name for name in built if name != "nccl" or self.family.kind != "cpu")
 
 
-def prober_for(request: Request, environment: ExistingEnv, family: Family | None) -> Prober:
+def prober_for(request: Request, environment: Environment, family: Family | None) -> Prober:
     options = request.options
     environ = variables.inherited(environment.python, keep_path=bool(options.venv))
     if family is None or family.kind == "rocm":
@@ -53,7 +54,7 @@ def prober_for(request: Request, environment: ExistingEnv, family: Family | None
     )
 
 
-def describe(request: Request, environment: ExistingEnv, family: Family | None) -> Machine:
+def describe(request: Request, environment: Environment, family: Family | None) -> Machine:
     """Import torch and have it list its GPUs. Nothing runs on them yet."""
     options = request.options
     prober = prober_for(request, environment, family)
@@ -80,10 +81,21 @@ def describe(request: Request, environment: ExistingEnv, family: Family | None) 
         raise BadInput(
             f"{environment.path} holds torch {wheel.version}, not {options.torch}. Drop --torch."
         )
+    if not options.torch and _is_source_build(wheel.version):
+        console.step(
+            "channel",
+            f"torch {wheel.version} is filed under {versions.NIGHTLY}. If it was built from a "
+            f"release branch, give --torch {versions.series(wheel.version)}.",
+        )
     return Machine(prober, torch, wheel, family)
 
 
-def with_gpus(machine: Machine, request: Request, environment: ExistingEnv) -> Machine:
+def _is_source_build(version: str) -> bool:
+    """PyTorch's release branches also call themselves X.Y.0a0, so the version cannot tell."""
+    return versions.channel_of(version) == versions.NIGHTLY and versions.is_dev_build(version)
+
+
+def with_gpus(machine: Machine, request: Request, environment: Environment) -> Machine:
     """The GPUs to test on. --dry-run and --install-only run nothing on them, and need none."""
     if request.options.dry_run or request.options.install_only:
         return dataclasses.replace(machine, gpus=_expected_gpus(machine))
@@ -106,7 +118,7 @@ def _expected_gpus(machine: Machine) -> tuple[Gpu, ...]:
     if family.kind != "rocm":
         return ()
     with suppress(GfxgateError):
-        return tuple(device.choose(machine.torch, family, machine.prober.visibility))
+        return tuple(choose(machine.torch, family, machine.prober.visibility))
     targets = [target for target in driver.listing().targets if target in family.targets]
     targets = sorted(targets, key=lambda target: target in family.integrated)
     if not targets and len(family.targets) == 1:
@@ -114,22 +126,27 @@ def _expected_gpus(machine: Machine) -> tuple[Gpu, ...]:
     return tuple(Gpu("0", "", target) for target in targets[:1])
 
 
-def with_working_gpus(machine: Machine, request: Request, environment: ExistingEnv) -> Machine:
+def with_working_gpus(machine: Machine, request: Request, environment: Environment) -> Machine:
     if machine.family.kind == "cpu":
         console.step("device", "the CPU, with all GPUs hidden")
         return machine
     if driver.OVERRIDE in os.environ:
         console.warn(f"{driver.OVERRIDE} is set, so the GPU may pose as another target than it is")
-    gpus = device.choose(machine.torch, machine.family, machine.prober.visibility)
+    gpus = choose(machine.torch, machine.family, machine.prober.visibility)
     environment.check_device_wheel(gpus[0])
     options = request.options
     # The smoke suite has the basic checks among its tests.
     basics = not request.suite.is_smoke
-    gpus = device.working(machine.prober, gpus, basics=basics, memory=options.host_check)
+    gpus = working(machine.prober, gpus, basics=basics, memory=options.host_check)
     _require_enough(gpus, request.suite, options)
-    gpus = gpus[:1] if options.device_query == "unique" else gpus
-    console.step("device", ", ".join(map(str, gpus)))
-    return dataclasses.replace(machine, gpus=tuple(gpus))
+    machine = dataclasses.replace(machine, gpus=queried(gpus, options))
+    console.step("device", ", ".join(map(str, machine.gpus)))
+    return machine
+
+
+def queried(gpus: Sequence[Gpu], options: Options) -> tuple[Gpu, ...]:
+    """The GPUs that --device-query leaves. They are of one target, so `unique` leaves one."""
+    return tuple(gpus[:1] if options.device_query == "unique" else gpus)
 
 
 def _require_enough(gpus: list[Gpu], suite: Suite, options: Options) -> None:
