@@ -148,6 +148,8 @@ class Rule(Record, frozen=True):
     exact: bool = False
     """`file` and `tests` have no wildcards, and a name with no class is a module-level test."""
     variant: tuple[str, ...] = ()
+    dtypes: bool = False
+    """Each name also stands for the tests that PyTorch generates from it for a dtype."""
 
     def excuses(self, message: str) -> bool:
         """Whether a failure with this message is the one that the rule was written for."""

@@ -223,14 +223,14 @@ def test_import_pytorchs_disabled_tests_in_both_forms(lab):
     }
     lab.write("disabled.json", json.dumps(listed).encode("utf-8-sig"))
     lab.gfxgate("skips", "import", "disabled.json", "--out", "new").exits(0, "for mac only")
-    names = ["x_cuda_float32", "xy", "y_cuda_int8", "y_cuda_graph", "z", "w"]
+    names = ["x_cuda_float32", "xy", "y_cuda", "y_cuda_int8", "y_cuda_graph", "z", "w"]
     lab.tests(
         "class TestACUDA:\n" + "".join(f"    def test_{name}(self): pass\n" for name in names)
     )
     outcomes = lab.run_on_gpu("--skips", "new").outcomes
     assert [name[16:] for name in outcomes if outcomes[name] == "deselected"] == [
         "x_cuda_float32",
-        "y_cuda_int8",
+        "y_cuda",
         "w",
     ]
     lab.write("disabled.json", '{"test_x": 3}')

@@ -9,17 +9,19 @@ import msgspec
 from gfxgate import files, ids
 from gfxgate.errors import BadInput
 from gfxgate.records import Rule
+from gfxgate.text import is_link
 
 _KEY = re.compile(r"(\S+)\s+\((?:\w+\.)*(\w+)\)")
-_DTYPES = ["bfloat16", "bool", "complex*", "float*", "int*", "uint*"]
-# The conditions that each platform stands for. The others (mac, xpu, asan...) never occur here.
+_ELSEWHERE = ("mac", "macos", "xpu", "asan", "slow")
+"""The platforms that never occur here."""
+# The conditions that each other platform stands for. Testing with inductor implies dynamo.
 _PLATFORMS: dict[str, dict[str, tuple[str, ...]]] = {
     "": {},
     "rocm": {"family": ("gfx*",)},
     "linux": {"os": ("linux",)},
     "win": {"os": ("windows",)},
     "windows": {"os": ("windows",)},
-    "inductor": {"suite": ("inductor",)},
+    **{name: {"variant": ("inductor",)} for name in ("inductor", "dynamo", "dynamo_wrapped")},
 }
 
 
@@ -58,7 +60,9 @@ def as_rules(path: Path) -> tuple[list[Rule], list[str]]:
     remarks = []
     for key, entry in read(path).items():
         named = _KEY.fullmatch(key)
-        scopes = [_PLATFORMS[name] for name in entry.platforms or [""] if name in _PLATFORMS]
+        # PyTorch drops a platform that it does not know, and takes an empty list for all.
+        known = [name for name in entry.platforms if name in (*_PLATFORMS, *_ELSEWHERE)]
+        scopes = [_PLATFORMS[name] for name in known or [""] if name in _PLATFORMS]
         if not named:
             remarks.append(f"{path}: left out {key!r}, which is not `test (module.Class)`")
             continue
@@ -66,16 +70,8 @@ def as_rules(path: Path) -> tuple[list[Rule], list[str]]:
             remarks.append(
                 f"{path}: left out {key}, which is for {', '.join(entry.platforms)} only"
             )
-        # PyTorch matches the class by prefix, and the name with or without a device and a dtype.
-        test = ids.join(f"{named[2]}*", named[1])
-        variants = (
-            [f"{test}_{dtype}" for dtype in _DTYPES] if re.search("_(cuda|cpu)$", test) else []
-        )
-        if not re.search("_(cuda|cpu)(_|$)", test):
-            variants = [
-                f"{test}_{device}{rest}" for device in ("cuda", "cpu") for rest in ("", "_*")
-            ]
-        link = entry.url if re.match(r"https?://\S+$", entry.url) else ""
-        rule = Rule("*", (test, *variants), "Disabled in PyTorch's own CI.", issue=link)
+        test = ids.join(f"{named[2]}*", named[1])  # PyTorch matches the class by its prefix.
+        link = entry.url if is_link(entry.url) else ""
+        rule = Rule("*", (test,), "Disabled in PyTorch's own CI.", issue=link, dtypes=True)
         rules += (msgspec.structs.replace(rule, **scope) for scope in scopes)
     return list(dict.fromkeys(rules)), remarks

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
@@ -10,6 +10,7 @@ from typing import Any, get_args
 from gfxgate import console, files, ids
 from gfxgate.catalog import SYSTEMS, Catalog
 from gfxgate.errors import BadInput
+from gfxgate.paths import PACKAGE
 from gfxgate.records import Action, Rule
 from gfxgate.rules import layout, therock
 from gfxgate.rules.conditions import CONDITIONS, VERSIONED, clauses
@@ -18,10 +19,9 @@ from gfxgate.tree import TEST_FOLDER
 
 FORMAT = 1
 REQUIRED = ("file", "tests", "reason")
-KEYS = (*REQUIRED, "exact", "issue", "action", "error", *CONDITIONS)
+KEYS = (*REQUIRED, "exact", "dtypes", "issue", "action", "error", *CONDITIONS)
 _LISTS = ("tests", "error", *CONDITIONS)
-_PACKAGE = Path(__file__).parents[1]
-SHIPPED = _PACKAGE / "_skips" if (_PACKAGE / "_skips").is_dir() else _PACKAGE.parents[1] / "skips"
+SHIPPED = PACKAGE / "_skips" if (PACKAGE / "_skips").is_dir() else PACKAGE.parents[1] / "skips"
 
 
 @dataclass
@@ -133,6 +133,13 @@ def _family_name(name: str, catalog: Catalog) -> str:
     return family.name if family and name.lower() not in family.targets else name
 
 
+def problems_of(rule: Rule, catalog: Catalog) -> list[str]:
+    """What `lint` would say of this rule, once it was written."""
+    given = {key: value for key in KEYS if (value := getattr(rule, key))}
+    table = {key: list(value) if key in _LISTS else value for key, value in given.items()}
+    return [problem for _, problem in _problems(table, catalog)]
+
+
 def _problems(table: dict[str, Any], catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Each problem of a rule, with the key that it is about."""
     for key in REQUIRED:
@@ -142,9 +149,9 @@ def _problems(table: dict[str, Any], catalog: Catalog) -> Iterator[tuple[str, st
         values = _values(value)
         if key not in KEYS:
             yield key, unknown("key", key, KEYS)
-        elif key == "exact":
+        elif key in ("exact", "dtypes"):
             if not isinstance(value, bool):
-                yield key, "`exact` must be true or false, with no quotes."
+                yield key, f"`{key}` must be true or false, with no quotes."
         elif not all(isinstance(item, str) for item in values):
             yield key, f"`{key}` must be text. Put it in quotes (to TOML, a bare 2.10 is 2.1)."
         elif isinstance(value, list) and key not in _LISTS:
@@ -192,11 +199,16 @@ def _problem_of(key: str, value: str, catalog: Catalog) -> str:
     return ""
 
 
+def scope_of(rule: Rule) -> Hashable:
+    """Two rules with the same scope may not have a name in common."""
+    limits = (frozenset(getattr(rule, name)) for name in ("error", *CONDITIONS))
+    return rule.file, rule.exact, rule.dtypes, *limits
+
+
 def _repeats(rules: list[Rule]) -> Iterator[str]:
     first: dict[object, str] = {}
     for rule in rules:
-        limits = (frozenset(getattr(rule, name)) for name in ("error", *CONDITIONS))
-        scope = (rule.file, rule.exact, *limits)
+        scope = scope_of(rule)
         for name in rule.tests:
             if (scope, name) in first:
                 earlier = first[scope, name]

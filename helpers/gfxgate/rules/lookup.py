@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gfxgate import ids
 from gfxgate.records import Rule
-from gfxgate.rules.match import hides_file
+from gfxgate.rules.match import hides_file, spellings
 from gfxgate.text import wildcard
 
 
@@ -29,5 +29,6 @@ def _names(rule: Rule, file: str, owner: str, name: str) -> bool:
     any_class = "" if rule.exact else "*"
     return (fits(rule.file, file) if file else not hides_file(rule)) and any(
         fits(its_owner or any_class, owner) and fits(its_name, name)
-        for its_owner, its_name in map(ids.split_class, rule.tests)
+        for written in rule.tests
+        for its_owner, its_name in map(ids.split_class, spellings(rule, written))
     )

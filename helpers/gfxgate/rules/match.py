@@ -11,6 +11,21 @@ from gfxgate.records import Rule
 from gfxgate.text import wildcard as wildcard
 
 _PRECEDENCE = {"skip": 0, "flaky": 1, "xfail": 2}
+_DEVICES = ("_cpu", "_cuda")
+_DTYPES = (
+    "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
+).split()
+
+
+def spellings(rule: Rule, name: str) -> list[str]:
+    """The names that one name of a rule stands for.
+
+    PyTorch takes one dtype off a test's name, and with it a device that comes just before it.
+    """
+    if not rule.dtypes:
+        return [name]
+    devices = _DEVICES if name.endswith(_DEVICES) else ("", *_DEVICES)
+    return [name, *(f"{name}{device}_{dtype}" for device in devices for dtype in _DTYPES)]
 
 
 def hides_file(rule: Rule) -> bool:
@@ -39,8 +54,8 @@ class _Entry(NamedTuple):
     """The longest plain piece of `test`, which rules most names out at little cost."""
 
 
-def _entry(hit: Hit) -> _Entry:
-    owner, test = split_class(hit.name)
+def _entry(hit: Hit, spelling: str) -> _Entry:
+    owner, test = split_class(spelling)
     return _Entry(owner, test, hit, max(test.split("*"), key=len))
 
 
@@ -103,10 +118,11 @@ class Matcher:
         for index, rule in enumerate(rules):
             self._by_file[rule.file, rule.exact].append(index)
             for name in rule.tests:
-                if rule.exact:
-                    self._exact[rule.file][name].append(Hit(index, name))
-                else:
-                    entries[rule.file].append(_entry(Hit(index, name)))
+                for spelling in spellings(rule, name):
+                    if rule.exact:
+                        self._exact[rule.file][spelling].append(Hit(index, name))
+                    else:
+                        entries[rule.file].append(_entry(Hit(index, name), spelling))
         self._names = {pattern: _Names(own) for pattern, own in entries.items()}
 
     def about(self, file: str, variant: str | None = None) -> list[int]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from gfxgate import files
 from gfxgate.errors import BadInput
 from gfxgate.records import Rule
+from gfxgate.rules import keywords
 
 NO_REASON = "TheRock lists it and gives no reason."
 _LIST_NAME = re.compile(r"generic\.py|pytorch_(\d+\.\d+)\.py", re.IGNORECASE)
@@ -65,16 +66,17 @@ def as_they_act(entries: Iterable[Entry]) -> list[Rule]:
     """Rules that hide what TheRock's runner hides: the name, anywhere in any file's test."""
     rules: dict[str, Rule] = {}
     for entry in entries:
-        source = entry.source if entry.source not in rules else f"{entry.source}#{len(rules)}"
-        rules[source] = Rule(
-            file="*",
-            tests=(f"*{entry.name}*",),
-            reason=entry.reason,
-            family=entry.family,
-            os=entry.os,
-            torch=(entry.version,) if entry.version else (),
-            source=source,
-        )
+        for file, name in keywords.patterns_of(entry.name):
+            source = entry.source if entry.source not in rules else f"{entry.source}#{len(rules)}"
+            rules[source] = Rule(
+                file=file,
+                tests=(name,),
+                reason=entry.reason,
+                family=entry.family,
+                os=entry.os,
+                torch=(entry.version,) if entry.version else (),
+                source=source,
+            )
     return list(rules.values())
 
 
@@ -146,7 +148,9 @@ class _Reader:
                     self._remark(line, f"stray space in {written!r}, so it matched nothing")
                 own = self._comment_above(line + 1, trailing=True) or comment
                 source = f"{self._path}:{line}"
-                if name:
+                if name and not keywords.patterns_of(name):
+                    self._remark(line, f"left out {name!r}, which no rule can express")
+                elif name:
                     self._listing.entries.append(
                         Entry(name, self._version, section, module, own, source)
                     )

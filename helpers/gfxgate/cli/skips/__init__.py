@@ -148,7 +148,9 @@ def import_rules(arguments: argparse.Namespace) -> int:
             result for merged in merge.found_in([arguments.against]) for result in merged.results
         )
         tests = list(dict.fromkeys(result.id for result in results if not result.is_file))
-    imported = importer.convert(arguments.path, tests)
+    catalog, out = load_catalog(), arguments.out
+    existing = load.load(catalog, [out] if out.is_dir() else [], shipped=False).rules
+    imported = importer.accepted(importer.convert(arguments.path, tests), catalog, existing)
     for remark in imported.remarks:
         console.say(remark)
     texts = [(rule.file, write.render(rule)) for rule in imported.rules]

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gfxgate.catalog import Catalog
 from gfxgate.errors import BadInput
 from gfxgate.ids import file_of, name_of, split_class
 from gfxgate.records import Rule
-from gfxgate.rules import disabled, therock
+from gfxgate.rules import disabled, keywords, load, therock
 from gfxgate.rules.conditions import ranges, release
 from gfxgate.rules.therock import Entry
-from gfxgate.text import clip, some
+from gfxgate.text import clip, some, wildcard
 
 # What PyTorch appends to a test's name when it generates variants for devices and dtypes.
 _GENERATED = r"(_.+)?_(cuda|cpu)(_[a-z]+\d*)*|\[.*\]"
@@ -40,8 +41,9 @@ def convert(path: Path, ids: Sequence[str] | None) -> Imported:
     remarks = listing.remarks
     rules = []
     for entries in _by_name_and_section(listing.entries):
-        rule = _broad_rule(entries, newest=_newest(lists))
-        rules += [rule] if ids is None else _narrowed(rule, entries, ids, remarks)
+        for file, name in keywords.patterns_of(entries[0].name):
+            rule = replace(_broad_rule(entries, newest=_newest(lists)), file=file, tests=(name,))
+            rules += [rule] if ids is None else _narrowed(rule, entries, ids, remarks)
     return Imported(_joined(rules), len({entry.name for entry in listing.entries}), remarks)
 
 
@@ -64,7 +66,7 @@ def _broad_rule(entries: list[Entry], newest: str) -> Rule:
     link = re.search(r"https://github\.com/[\w./-]+/(issues|pull)/\d+", entry.comment)
     return Rule(
         file="*",
-        tests=(f"*{entry.name}*",),
+        tests=(),
         reason=" ".join(clip(entry.reason, 500).split()),
         issue=link[0] if link else "",
         family=entry.family,
@@ -77,20 +79,21 @@ def _narrowed(
     rule: Rule, entries: list[Entry], ids: Sequence[str], remarks: list[str]
 ) -> list[Rule]:
     """Keep the tests that were meant: those of that very name, or else generated from it."""
-    name, source = entries[0].name, entries[0].source
-    lowered = name.lower()
+    source = entries[0].source
+    owner, name = (part.strip("*") for part in split_class(rule.tests[0]))
     # pytest's -k ignores case, and looks at the file and the class too.
-    hidden = [test for test in ids if lowered in test.lower()]
+    words = [word.lower() for word in f"{rule.file}*{owner}*{name}".split("*")]
+    hidden = [test for test in ids if all(word in test.lower() for word in words)]
     names = {test: split_class(name_of(test))[1] for test in hidden}
     meant = (
         [test for test in hidden if names[test] == name]
         or [
             test for test in hidden if re.fullmatch(f"{re.escape(name)}({_GENERATED})", names[test])
         ]
-        or [test for test in hidden if names[test].startswith(name)]
+        or [test for test in hidden if wildcard(f"{name}*", names[test])]
     )
     if not meant:
-        remarks.append(f"{source}: {name} names no test of that run, so it stays broad")
+        remarks.append(f"{source}: {entries[0].name} names no test of that run, so it stays broad")
         return [rule]
     modules = {f"test_{entry.module}.py" for entry in entries}
     meant = [test for test in meant if file_of(test) in modules] or meant
@@ -98,7 +101,25 @@ def _narrowed(
         remarks.append(
             f"{source}: {name} hid {len(accidents):,} by accident: {some(accidents, 10)}"
         )
-    return [replace(rule, file=file_of(test), tests=(names[test],)) for test in meant]
+    return [
+        replace(rule, file=file_of(test), tests=(name_of(test) if owner else names[test],))
+        for test in meant
+    ]
+
+
+def accepted(imported: Imported, catalog: Catalog, existing: Iterable[Rule]) -> Imported:
+    """Leave out what `lint` would refuse, and the names that the `existing` rules already have."""
+    seen = {(load.scope_of(rule), name) for rule in existing for name in rule.tests}
+    rules, remarks = [], list(imported.remarks)
+    for rule in imported.rules:
+        scope = load.scope_of(rule)
+        names = [name for name in dict.fromkeys(rule.tests) if (scope, name) not in seen]
+        seen.update((scope, name) for name in names)
+        problems = {name: load.problems_of(replace(rule, tests=(name,)), catalog) for name in names}
+        remarks += (f"left out {name}: {own[0]}" for name, own in problems.items() if own)
+        if sound := tuple(name for name in names if not problems[name]):
+            rules.append(replace(rule, tests=sound))
+    return Imported(rules, imported.names, remarks)
 
 
 def _joined(rules: Iterable[Rule]) -> list[Rule]:
