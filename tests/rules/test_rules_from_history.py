@@ -1,9 +1,15 @@
 """`skips suggest` and `skips audit` with a history file."""
 
+import random
+
 import pytest
 import tomli
 
-from nights import BLOCKED
+from gfxgate import catalog
+from gfxgate.records import Run, Wheel
+from gfxgate.rules.upkeep import streaks
+from gfxgate.rules.upkeep.evidence import Failure, Source, State
+from nights import BLOCKED, CELL, build, of_letter
 from nights import nights as nights
 from recorded import result
 
@@ -124,3 +130,86 @@ def test_suggest_shows_a_rename_in_a_file_of_the_runs_and_does_not_write_there(n
 def test_a_missing_history_is_an_error(nights):
     for command in ("suggest", "audit"):
         nights.gfxgate("skips", command, *HISTORY).exits(2, "there is no history")
+
+
+NO_CODE = "RuntimeError: HIP error: invalid device function"
+
+
+def suggested(nights, *words):
+    said = ask(nights, "suggest", "--write", "skips", *words).said
+    path = nights.path / "skips/test_a.toml"
+    rules = tomli.loads(path.read_text())["rule"] if path.exists() else []
+    path.unlink(missing_ok=True)
+    return {
+        name[7:]: (one["action"], one.get("error")) for one in rules for name in one["tests"]
+    }, said
+
+
+def test_a_regression_or_a_broken_wheel_gets_a_rule_only_when_it_is_named(nights):
+    letters = {
+        "test_flaked_long_ago": "r" + "p" * 22 + "ff",
+        "test_flaked_then_broke": "p" * 15 + "rprpp" + "fffff",
+        "test_flakes_now_too": "pfppfppfppfppfppfppfppfpf",
+        "test_new_rocm": "p" * 20 + "fffff",
+    }
+    for night in range(1, 26):
+        results = [of_letter(test, own[night - 1]) for test, own in letters.items()]
+        results.append(result("test_no_code", "failed", NO_CODE))
+        other = of_letter("test_other_error", "r" if night % 4 == 1 else "p")
+        results.append(other if night < 24 else result("test_other_error", "failed", OTHER))
+        wheel = Wheel(build(night), rocm="10.3.0" if night <= 20 else "10.4.0")
+        nights.run(night, results, wheel=wheel)
+
+    flaky = {"test_flakes_now_too": ("flaky", "AssertionError: no")}
+    rules, said = suggested(nights)
+    assert rules == flaky
+    assert "test_no_code: this is a sign of a broken wheel. Name a test with --excuse" in said
+    assert suggested(nights, "--days", "8")[0].keys() <= flaky.keys()
+    rules, _ = suggested(nights, "--excuse", "test_no_code", "--excuse", "TestA.test_other_error")
+    assert rules == flaky | {
+        "test_no_code": ("xfail", NO_CODE),
+        "test_other_error": ("xfail", OTHER),
+    }
+    nights.gfxgate("skips", "suggest", *HISTORY, "--excuse", "test_no_cod").exits(2, "no such test")
+
+
+def test_a_failure_of_smoke_is_a_sign_of_a_broken_wheel(nights):
+    nights.play(fields={"suite": "smoke"}, test_wrong="fff")
+    rules, said = suggested(nights)
+    assert (rules, "a sign of a broken wheel" in said) == ({}, True)
+
+
+def test_audit_says_that_a_flaky_rules_test_is_broken(nights):
+    nights.play(test_broken="pp" + "e" * 17, test_flaky="pep" * 6 + "e")
+    write_rules(nights, rule(["test_broken", "test_flaky"], "flaky"))
+    ask(nights, "audit", "--skips", "skips").exits(
+        0,
+        "test_broken: the test is broken, not flaky: it failed every attempt in its last 17 runs",
+        "1 broken, 1 still needed",
+    )
+
+
+def test_audit_keeps_a_skip_only_for_the_chips_that_have_no_runner(nights):
+    families = [one for one in catalog.load().families.values() if one.kind == "rocm"]
+    for family in (one for one in families if one.runners):
+        still = "ppf" if family.name == "gfx950" else "ppp"
+        nights.play(fields={"family": family.name}, test_fixed="ppp", test_still=still)
+    text = rule(["test_fixed", "test_still"], "skip", 'family = "gfx*"  # all\n')
+    path = write_rules(nights, text)
+    for _ in range(2):
+        ask(nights, "audit", "--skips", "skips", "--write")
+        assert [(r["tests"], r["family"]) for r in tomli.loads(path.read_text())["rule"]] == [
+            (["test_still"], "gfx*"),
+            (["test_fixed"], [one.name for one in families if not one.runners]),
+        ]
+
+
+def test_a_pattern_of_passes_and_failures_never_excuses_a_lasting_break():
+    chance = random.Random(0)
+    source = Source(Run(cell=CELL), frozenset())
+    passed = source.observed("", State.PASSED)
+    failed = passed._replace(state=State.FAILED, failure=Failure("failed", ("Boom",)))
+    for _ in range(300):
+        before = "".join(chance.choices(["p", "fp", "ffp"], k=chance.randint(0, 20)))
+        series = [passed if letter == "p" else failed for letter in before + "fff"]
+        assert streaks.regressions(series) == set(range(len(before), len(series)))

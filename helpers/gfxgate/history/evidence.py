@@ -1,7 +1,7 @@
 """The history as evidence for `skips suggest` and `skips audit`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gfxgate import ids
 from gfxgate.history.questions.flaky import flaky_tests
@@ -9,7 +9,7 @@ from gfxgate.history.storage import vectors
 from gfxgate.history.storage.columns import Slots
 from gfxgate.history.storage.reading import Filters, History, Timeline
 from gfxgate.history.storage.vectors import FAILING, OUTCOMES, PASSING, RED, Code
-from gfxgate.records import Rule
+from gfxgate.records import Cell, Rule
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.match import Matcher
 from gfxgate.rules.upkeep.evidence import (
@@ -20,6 +20,7 @@ from gfxgate.rules.upkeep.evidence import (
     Source,
     State,
     is_machines_fault,
+    is_wheels_fault,
 )
 
 _STATES: dict[int, State] = {
@@ -46,7 +47,20 @@ def evidence_in(history: History, filters: Filters, rules: Sequence[Rule]) -> Ev
         evidence.sources[timeline.cell] += sources
         followed = timeline.failed_slots | ruled_in(timeline.cell.suite)
         _add_tests(evidence, timeline, slots, sources, followed)
+        if filters.since:
+            evidence.passed_earlier.update(_passed_earlier(history, timeline, slots))
     return evidence
+
+
+def _passed_earlier(
+    history: History, timeline: Timeline, slots: Slots
+) -> Iterator[tuple[Cell, str, str]]:
+    """--days must not make a regression look like a test that has always failed."""
+    earlier = [run for run in history.runs(timeline.cell) if run.started < timeline.runs[0].started]
+    outcomes = Timeline(history.database, earlier).outcomes
+    for slot in timeline.failed_slots:
+        if not PASSING.isdisjoint(outcomes.column(slot)):
+            yield timeline.cell, *slots.keys[slot]
 
 
 def _ruled(slots: Slots, rules: Sequence[Rule]) -> set[int]:
@@ -101,4 +115,5 @@ def _failure(code: int, stored: vectors.Failure) -> Failure:
         passed_on_retry=code == Code.FLAKY,
         excused=code in FAILING - RED,
         innocent=stored.suspect or stored.victim or is_machines_fault([stored.message]),
+        broken_wheel=is_wheels_fault([stored.message]),
     )

@@ -44,8 +44,7 @@ def render(rule: Rule) -> str:
     # Loading takes one leading test/ off, so a file in a folder of that name needs two.
     table["file"] = f"{_TESTS}{rule.file}" if rule.file.startswith(_TESTS) else rule.file
     table["tests"] = tomlkit.item(list(rule.tests)).multiline(len(rule.tests) > 1)
-    if rule.exact:
-        table["exact"] = True
+    table.update({key: True for key in ("exact", "dtypes") if getattr(rule, key)})
     table["reason"] = printable(rule.reason)
     if rule.issue:
         table["issue"] = rule.issue
@@ -88,19 +87,28 @@ def _name_for(file: str) -> str:
 
 
 def removing(path: Path, names: Mapping[int, Collection[str]]) -> Change:
-    """Take names out of the rules that begin on the given lines. An emptied rule goes too."""
+    """Take names out of the rules that begin on the given lines. Kept for old callers."""
     return replacing(path, {line: dict.fromkeys(own, ()) for line, own in names.items()})
 
 
-def replacing(path: Path, names: Mapping[int, Mapping[str, Sequence[str]]]) -> Change:
-    """In the rules that begin on the given lines, put any number of names in the place of one."""
+def replacing(
+    path: Path,
+    names: Mapping[int, Mapping[str, Sequence[str]]],
+    families: Mapping[int, Mapping[str, tuple[str, ...]]] | None = None,
+) -> Change:
+    """In the rules that begin on the given lines, put any number of names in the place of one.
+
+    An emptied rule goes too. A name in `families` moves to a copy of its rule for those families.
+    """
+    families = families or {}
     before = files.read_text(path)
     lines = before.split("\n")
     for block in reversed(layout.blocks(before)[1:]):
-        if block.line not in names:
+        if block.line not in names and block.line not in families:
             continue
         start, end = block.line - 1, block.last_line
-        if text := _with_names("\n".join(lines[start:end]), names[block.line]):
+        old = "\n".join(lines[start:end])
+        if text := _split(old, names.get(block.line, {}), families.get(block.line, {})):
             lines[start:end] = text.split("\n")
             continue
         if (
@@ -115,16 +123,32 @@ def replacing(path: Path, names: Mapping[int, Mapping[str, Sequence[str]]]) -> C
     return Change(path, before, "\n".join(lines))
 
 
-def _with_names(text: str, replacements: Mapping[str, Sequence[str]]) -> str:
-    """One rule's text with its names replaced. Empty if it has none left."""
+def _split(
+    text: str, names: Mapping[str, Sequence[str]], families: Mapping[str, tuple[str, ...]]
+) -> str:
+    """One rule's text, as a rule for each set of families that some of its names are left with."""
+    rules = (_edited(text, names, families, own) for own in dict.fromkeys([(), *families.values()]))
+    return "\n\n".join(filter(None, rules))
+
+
+def _edited(
+    text: str,
+    names: Mapping[str, Sequence[str]],
+    families: Mapping[str, tuple[str, ...]],
+    kept: tuple[str, ...],
+) -> str:
+    """The rule with only the names whose families are `kept`. Empty if there is no such name."""
     document: Any = tomlkit.parse(text.replace("\u00a0", " "))
     rule = document["rule"][0]
     if isinstance(rule["tests"], str):
         rule["tests"] = [str(rule["tests"])]
+    if kept:
+        rule["family"] = list(kept)
     tests = rule["tests"]
     present = {name.strip() for name in tests}
     for index, old in reversed(list(enumerate(name.strip() for name in tests))):
-        new = [name for name in replacements.get(old, [old]) if name == old or name not in present]
+        wanted = names.get(old, [old]) if families.get(old, ()) == kept else ()
+        new = [name for name in wanted if name == old or name not in present]
         present.update(new)
         if not new:
             del tests[index]

@@ -4,6 +4,7 @@ import argparse
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from gfxgate import console
 from gfxgate.catalog import Catalog
@@ -14,6 +15,8 @@ from gfxgate.records import Rule
 from gfxgate.rules import load, write
 from gfxgate.rules.load import Loaded
 from gfxgate.rules.write import Change
+
+_T = TypeVar("_T")
 
 
 def add_flags(parser: Parser) -> None:
@@ -31,15 +34,24 @@ def loaded(arguments: argparse.Namespace, catalog: Catalog, more: Iterable[str] 
     return load.load(catalog, [*more, *options.skips], shipped=options.default_skips).checked()
 
 
-def edits(rules: Loaded, names: Iterable[tuple[Rule, str, Sequence[str]]]) -> list[Change]:
-    """The changes that put new names, or none, in the place of each (rule, name, new names)."""
-    by_file: defaultdict[Path, defaultdict[int, dict[str, Sequence[str]]]] = defaultdict(
-        lambda: defaultdict(dict)
-    )
-    for rule, old, new in names:
+def edits(
+    rules: Loaded,
+    names: Iterable[tuple[Rule, str, Sequence[str]]],
+    families: Iterable[tuple[Rule, str, tuple[str, ...]]] = (),
+) -> list[Change]:
+    """The changes for each (rule, name, its new names) and each (rule, name, its new families)."""
+    renamed, narrowed = _by_place(rules, names), _by_place(rules, families)
+    return [write.replacing(path, renamed[path], narrowed[path]) for path in renamed | narrowed]
+
+
+def _by_place(
+    rules: Loaded, edits: Iterable[tuple[Rule, str, _T]]
+) -> defaultdict[Path, dict[int, dict[str, _T]]]:
+    found: defaultdict[Path, dict[int, dict[str, _T]]] = defaultdict(dict)
+    for rule, name, value in edits:
         if path := rules.paths.get(rule.source):  # TheRock's lists have none, and are not edited.
-            by_file[path][rules.lines[rule.source]][old] = new
-    return [write.replacing(path, own) for path, own in by_file.items()]
+            found[path].setdefault(rules.lines[rule.source], {})[name] = value
+    return found
 
 
 def show(changes: Iterable[Change]) -> None:

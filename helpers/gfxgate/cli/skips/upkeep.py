@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gfxgate import console, pipeline, values
+from gfxgate import console, ids, pipeline, values
 from gfxgate.catalog import Catalog
 from gfxgate.catalog import load as load_catalog
 from gfxgate.cli import run_flags, run_options
@@ -16,14 +16,17 @@ from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.cli.skips import rule_files
 from gfxgate.errors import BadInput
+from gfxgate.history.evidence import evidence_in
+from gfxgate.history.storage import reading, summaries
 from gfxgate.options import Options, Role
+from gfxgate.planning import names
 from gfxgate.records import Rule
 from gfxgate.request import Request
 from gfxgate.results.folder import RunFolder
 from gfxgate.rules import load, write
 from gfxgate.rules.upkeep import audit, folders, renames, suggest
 from gfxgate.rules.upkeep.evidence import Evidence
-from gfxgate.text import some
+from gfxgate.text import nearest, some
 
 _NEW_RUNS_ONLY = "an audit makes whole new runs. Use `gfxgate run --debug` with that option."
 _AUDIT = run_flags.Accepts(
@@ -37,6 +40,13 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("runs", nargs="*", metavar="RUN", help="run folders (none: the history)")
     parser.add_argument(
         "--write", type=Path, metavar="DIR", help="add the rules to the files in DIR"
+    )
+    parser.add_argument(
+        "--excuse",
+        action="append",
+        default=[],
+        metavar="TEST",
+        help="write a rule for it even if it is a regression or shows a broken wheel; repeatable",
     )
     _add_history_flags(parser)
     rule_files.add_flags(parser)
@@ -74,9 +84,6 @@ def _history(arguments: argparse.Namespace, rules: Sequence[Rule], *, needed: bo
     """The evidence of the history file, if a flag asks for it or there is no other."""
     if not (arguments.history or arguments.days or needed):
         return Evidence()
-    from gfxgate.history.evidence import evidence_in
-    from gfxgate.history.storage import reading, summaries
-
     filters = reading.Filters(since=summaries.days_ago(arguments.days) if arguments.days else "")
     with reading.opened(file.named_or_default(arguments)) as history:
         return evidence_in(history, filters, rules)
@@ -97,9 +104,10 @@ def suggest_rules(arguments: argparse.Namespace) -> int:
     loaded = rule_files.loaded(arguments, load_catalog(), paths)
     renamed = _renames(loaded.rules, evidence)
     extended = [replace(rename.rule, tests=rename.new) for rename in renamed]
-    found = suggest.suggest(evidence, [*loaded.rules, *extended])
+    found = suggest.suggest(evidence, [*loaded.rules, *extended], _asked_for(arguments, evidence))
     for why, tests in found.refused.items():
-        console.warn(f"no new rule for {some(tests)}: {why}")
+        advice = ". Name a test with --excuse to get one all the same." * why.can_be_overruled
+        console.warn(f"no new rule for {some(tests)}: {why}{advice}")
 
     edits = rule_files.edits(loaded, ((one.rule, one.old, one.names) for one in renamed))
     changes = write.appending(folder, found.texts(), edits)
@@ -110,6 +118,26 @@ def suggest_rules(arguments: argparse.Namespace) -> int:
     if not changes:
         console.note("nothing to suggest")
     return 0
+
+
+def _asked_for(arguments: argparse.Namespace, evidence: Evidence) -> set[str]:
+    """The failed tests that --excuse names."""
+    if not arguments.excuse:
+        return set()
+    failed = [
+        test
+        for tests in evidence.files.values()
+        for test, seen in tests.items()
+        if any(one.failure for one in seen)
+    ]
+    asked_for: set[str] = set()
+    for word in arguments.excuse:
+        named = names.in_results([word], failed)
+        own = [test for test in failed if any(test == n or ids.is_under(test, n) for n in named)]
+        if not own:
+            raise BadInput(f"--excuse {word}: no such test failed.{nearest(word, failed)}")
+        asked_for.update(own)
+    return asked_for
 
 
 def _rule_files_of_the_runs(evidence: Evidence) -> list[str]:
@@ -159,11 +187,13 @@ def audit_rules(arguments: argparse.Namespace) -> int:
     totals = ", ".join(f"{number:,} {state}" for state, number in sorted(states.items()))
     console.say(totals or "No rule applies.")
 
-    names: list[tuple[Rule, str, Sequence[str]]] = [
+    replaced: list[tuple[Rule, str, Sequence[str]]] = [
         (one.rule, one.name, ()) for one in findings if one.removable
     ]
-    names += ((one.rule, one.old, one.names) for one in _renames(loaded.rules, evidence))
-    (rule_files.save if arguments.write else rule_files.show)(rule_files.edits(loaded, names))
+    replaced += ((one.rule, one.old, one.names) for one in _renames(loaded.rules, evidence))
+    families = [(one.rule, one.name, own) for one in findings if (own := one.untestable_families)]
+    changes = rule_files.edits(loaded, replaced, families)
+    (rule_files.save if arguments.write else rule_files.show)(changes)
     return 0
 
 

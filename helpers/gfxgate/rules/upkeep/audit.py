@@ -1,14 +1,14 @@
 """Which rules are still needed, by the evidence of runs."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gfxgate import ids
-from gfxgate.catalog import Catalog
-from gfxgate.records import Rule
+from gfxgate.catalog import SYSTEMS, Catalog
+from gfxgate.records import Cell, Rule
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import VERSIONED, Setup, clauses, in_range, release, series_of
 from gfxgate.rules.match import Hit, Matcher, fits_variant
@@ -25,17 +25,30 @@ from gfxgate.rules.upkeep.evidence import (
 from gfxgate.text import first_line, some
 from gfxgate.versions import channel_of
 
-Status = Literal["stale", "still needed", "matches nothing", "no evidence"]
+RuleStatus = Literal["stale", "still needed", "broken", "matches nothing", "no evidence"]
 PASSES = 1
 PASSES_FOR_FLAKY = 3
 """A single pass says nothing of a test that is known to pass at times."""
 PASSES_IN_HISTORY = 3
 PASSES_IN_HISTORY_FOR_FLAKY = 10
 """Nobody watches a change that comes from history, so it takes more."""
+FAILURES_FOR_BROKEN = 5
+"""A test under a `flaky` rule is broken once this many runs in a row have failed every attempt."""
+
+
+class Combination(NamedTuple):
+    """One value for each condition that a rule states."""
+
+    values: dict[str, str]
+    has_runner: bool
+
+    def __str__(self) -> str:
+        pairs = self.values.items()
+        return " ".join(value if name == "family" else f"{name} {value}" for name, value in pairs)
 
 
 @dataclass
-class Finding:
+class RuleFinding:
     """What the runs say about one name of one rule."""
 
     rule: Rule
@@ -50,11 +63,15 @@ class Finding:
     wait: str = "its tests did not run here"
     matched: bool = False
     looked_for: bool = False
-    uncovered: list[str] = field(default_factory=list)
+    broken_for: int = 0
+    """For a `flaky` rule, the most runs in a row in which a test has now failed every attempt."""
+    uncovered: list[Combination] = field(default_factory=list)
     """The combinations that the rule's conditions take in and that no run has cleared."""
 
     @property
-    def state(self) -> Status:
+    def state(self) -> RuleStatus:
+        if self.broken_for >= FAILURES_FOR_BROKEN:
+            return "broken"
         if self.failed_in:
             return "still needed"
         if self.clear_in:
@@ -65,13 +82,27 @@ class Finding:
     def removable(self) -> bool:
         return self.state == "stale" and not self.uncovered and not self.waiting_in
 
+    @property
+    def untestable_families(self) -> tuple[str, ...]:
+        """The families that the name must stay for, if it passed wherever there is a runner."""
+        tried = self.state == "stale" and not self.waiting_in
+        if not tried or any(one.has_runner for one in self.uncovered):
+            return ()
+        families = tuple(dict.fromkeys(one.values["family"] for one in self.uncovered))
+        return families if set(families) != set(self.rule.family) else ()
+
     def advice(self) -> str:
         if self.state == "no evidence":
             return self.wait
         parts = [self._raised()] if self.failures else []
-        if self.clear_in and not self.removable:
+        if self.state == "broken":
+            streak = f"it failed every attempt in its last {self.broken_for:,} runs"
+            parts.insert(0, f"the test is broken, not flaky: {streak}")
+        if families := self.untestable_families:
+            parts.append(f"passes wherever there is a runner; it stays for {', '.join(families)}")
+        elif self.clear_in and not self.removable:
             clear = some(dict.fromkeys(map(_in_words, self.clear_in)))
-            rest = [*map(_in_words, self.failed_in + self.waiting_in), *self.uncovered]
+            rest = [*map(_in_words, self.failed_in + self.waiting_in), *map(str, self.uncovered)]
             parts.append(f"passes on {clear}; it could be narrowed to {some(dict.fromkeys(rest))}")
         return "; ".join(parts)
 
@@ -94,7 +125,7 @@ def _quoted(errors: Iterable[str]) -> str:
     return some((f'"{line}"' for line in distinct.values()), 2)
 
 
-def examine(rules: Sequence[Rule], evidence: Evidence, catalog: Catalog) -> list[Finding]:
+def examine(rules: Sequence[Rule], evidence: Evidence, catalog: Catalog) -> list[RuleFinding]:
     """A finding for each name of each rule that applied in any of the runs."""
     named, matcher = evidence.named_by(rules), Matcher(rules)
     runs = list(itertools.chain.from_iterable(evidence.sources.values()))
@@ -113,13 +144,17 @@ def examine(rules: Sequence[Rule], evidence: Evidence, catalog: Catalog) -> list
             for source in sources
         )
         for name in dict.fromkeys(rule.tests) if sources else ():
-            finding = Finding(rule, name, looked_for=looked_for)
-            seen = (
-                one
-                for test in named.get(Hit(index, name), ())
-                for one in _where_it_exists(evidence, test)
-                if one.source.setup in admitting and fits_variant(rule, one.setup.variant)
-            )
+            finding = RuleFinding(rule, name, looked_for=looked_for)
+            seen: list[Observation] = []
+            for test in named.get(Hit(index, name), ()):
+                own = [
+                    one
+                    for one in _where_it_exists(evidence, test)
+                    if one.source.setup in admitting and fits_variant(rule, one.setup.variant)
+                ]
+                seen += own
+                if rule.action == "flaky":
+                    finding.broken_for = max(finding.broken_for, _failures_in_a_row(own))
             for cell, observations in by_cell(seen).items():
                 _weigh(finding, observations, evidence.sources[cell])
             finding.uncovered = list(_uncovered(finding, catalog))
@@ -134,7 +169,16 @@ def _where_it_exists(evidence: Evidence, test: str) -> Iterator[Observation]:
             yield from series
 
 
-def _weigh(finding: Finding, observations: list[Observation], sources: list[Source]) -> None:
+def _failures_in_a_row(observations: Iterable[Observation]) -> int:
+    """The longest streak of failures that one test's results end in, in any cell and variant."""
+    ends: Counter[tuple[Cell, str | None]] = Counter()
+    for one in observations:
+        where = one.source.run.cell, one.setup.variant
+        ends[where] = 0 if one.passed else ends[where] + bool(one.failure)
+    return max(ends.values(), default=0)
+
+
+def _weigh(finding: RuleFinding, observations: list[Observation], sources: list[Source]) -> None:
     """Add what one cell says. `sources` are its runs, oldest first."""
     by_run = defaultdict(list)
     for one in observations:
@@ -177,7 +221,7 @@ def _failures(run: Iterable[Observation]) -> list[Failure]:
     return [one.failure for one in run if one.failure]
 
 
-def _all_passed(finding: Finding, run: list[Observation]) -> bool:
+def _all_passed(finding: RuleFinding, run: list[Observation]) -> bool:
     """Whether a run passed every test that the name stands for."""
     rule, name, source = finding.rule, finding.name, run[0].source
     one_test = rule.exact or ("*" not in rule.file + name and bool(ids.split_class(name)[0]))
@@ -191,7 +235,7 @@ def _all_passed(finding: Finding, run: list[Observation]) -> bool:
     )
 
 
-def _uncovered(finding: Finding, catalog: Catalog) -> Iterator[str]:
+def _uncovered(finding: RuleFinding, catalog: Catalog) -> Iterator[Combination]:
     """Every combination of the values that the rule's conditions take in must have been cleared."""
     rule, clear = finding.rule, set(finding.clear_in)
     if not clear:
@@ -200,11 +244,14 @@ def _uncovered(finding: Finding, catalog: Catalog) -> Iterator[str]:
     for pairs in itertools.product(*axes):
         values = dict(pairs)
         family = catalog.find_family(values.get("family", ""))
-        exists = not family or values.get("os", family.os[0]) in family.os
-        if exists and not any(all(_is(setup, *pair) for pair in pairs) for setup in clear):
-            yield " ".join(
-                value if name == "family" else f"{name} {value}" for name, value in pairs
-            )
+        channel = catalog.all_channels.get(values.get("torch", ""))
+        systems = {values["os"]} if "os" in values else set(SYSTEMS)
+        absent = family and (
+            systems.isdisjoint(family.os) or (channel and family.name in channel.without)
+        )
+        if not absent and not any(all(_is(setup, *pair) for pair in pairs) for setup in clear):
+            has_runner = not family or family.kind != "rocm" or bool(systems & {*family.runners})
+            yield Combination(values, has_runner)
 
 
 def _axes(rule: Rule, catalog: Catalog) -> dict[str, Sequence[str]]:

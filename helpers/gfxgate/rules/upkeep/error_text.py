@@ -1,5 +1,6 @@
 """The part of an error's message that will be the same in the next run."""
 
+import functools
 import re
 
 LONGEST = 120
@@ -17,6 +18,7 @@ _CHANGING = re.compile(
 _SERIES = re.compile(r"\*(?:[\s,.;:/%()\[\]-]*\*)+")
 
 
+@functools.lru_cache(1 << 14)
 def stable_part(message: str) -> str:
     """Its first line, with `*` for what may change. Empty if no word is left."""
     line = re.sub(r"\x1b\[[0-9;]*m", "*", message.strip().partition("\n")[0][: 10 * LONGEST])

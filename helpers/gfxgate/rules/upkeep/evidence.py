@@ -1,6 +1,7 @@
 """What a series of runs says about each test. `suggest` and `audit` draw their conclusions here."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +43,8 @@ class Failure:
     """The machine or an earlier test is to blame."""
     suspect: bool = False
     """It was in flight when a GPU or the machine died."""
+    broken_wheel: bool = False
+    """Its text shows that the wheel lacks code or a library."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +109,8 @@ class Evidence:
     """By file, then by id."""
     flaky: dict[tuple[Cell, str, str], Rate] = field(default_factory=dict)
     """By cell, id and variant: the tests that the history file finds flaky."""
+    passed_earlier: set[tuple[Cell, str, str]] = field(default_factory=set)
+    """By cell, id and variant: the failing tests that passed before the first of these runs."""
 
     def add(self, run: Run, results: Sequence[Result]) -> None:
         hidden = {one.id for one in results if one.is_file and not one.attempts}
@@ -138,11 +143,12 @@ class Evidence:
 
     def is_gone(self, test: str, last: Observation) -> bool:
         """Whether a later run of that cell collected all of its file, and had no such result."""
+        in_cell = reversed(self.sources[last.source.run.cell])
         return any(
             ids.file_of(test) in source.collected
             and source.has_all_tests
             and source.run.options.variant in (None, last.setup.variant)
-            for source in self.runs_after(last.source)
+            for source in itertools.takewhile(lambda one: one is not last.source, in_cell)
         )
 
 
@@ -155,6 +161,10 @@ def by_cell(observations: Iterable[Observation]) -> dict[Cell, list[Observation]
 
 def is_machines_fault(errors: Iterable[str]) -> bool:
     return any(map(signs.of_machine, errors))
+
+
+def is_wheels_fault(errors: Iterable[str]) -> bool:
+    return any(map(signs.of_wheel, errors))
 
 
 def _state_of(result: Result) -> State:
@@ -178,6 +188,7 @@ def _failure_of(result: Result, *, victim: bool) -> Failure | None:
         excused=result.outcome not in FAILURES and not passed,
         innocent=victim or is_machines_fault([*errors, *_last_words(first)]),
         suspect=first.suspect,
+        broken_wheel=is_wheels_fault([*errors, *_last_words(first)]),
     )
 
 
