@@ -6,7 +6,9 @@
 #     "msgspec>=0.20,<1",
 #     "nox>=2026.8.10",
 #     "packaging>=25",
+#     "pefile>=2024.8.26",
 #     "psutil>=7,<8",
+#     "pyelftools>=0.33,<1",
 #     "pypi-simple>=1.8,<2",
 #     "requests>=2.32,<3",
 #     "rich>=14,<16",
@@ -14,6 +16,7 @@
 #     "tomlkit>=0.13.3,<1",
 #     "uv>=0.10,<1",
 #     "webencodings>=0.5.1,<1",
+#     "zstandard>=0.23,<1",
 # ]
 # ///
 """nox -s "torch-2.10(gfx110X)" tests a wheel. The options of `gfxgate run` go after --.

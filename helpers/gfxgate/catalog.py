@@ -55,7 +55,7 @@ class Family(_Entry, frozen=True, kw_only=True):
 
 
 class Suite(_Entry, frozen=True, kw_only=True):
-    kind: Literal["files", "bundled", "default", "distributed", "inductor"] = "files"
+    kind: Literal["files", "bundled", "default", "distributed", "inductor", "inspection"] = "files"
     files: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     shards: Annotated[int, msgspec.Meta(ge=1)] = 1
@@ -90,6 +90,16 @@ class Packages(_Entry, frozen=True, kw_only=True):
     implied: tuple[str, ...] = ()
 
 
+class Expectations(_Entry, frozen=True, kw_only=True):
+    """What `inspect` expects of a build. catalog.toml explains each key."""
+
+    system_libraries: tuple[str, ...] = ()
+    allowed_libraries: tuple[str, ...] = ()
+    packages_without_libraries: tuple[str, ...] = ()
+    not_built: dict[str, tuple[str, ...]] = {}
+    special_kernels: dict[str, tuple[str, ...]] = {}
+
+
 @dataclass(frozen=True)
 class Catalog:
     indexes: Mapping[str, Index]
@@ -103,6 +113,7 @@ class Catalog:
     defaults: Mapping[str, object]
     other_channels: Mapping[str, Channel] = field(default_factory=dict)
     """Releases that have nox sessions, but are not in the default matrix."""
+    inspection: Expectations = field(default_factory=Expectations)
 
     @property
     def all_channels(self) -> dict[str, Channel]:
@@ -194,6 +205,7 @@ def load() -> Catalog:
         weights=_convert(data["weights"], dict[str, float], "weights"),
         defaults=data["defaults"],
         other_channels=entries("other-channels", Channel),
+        inspection=_entry(data["inspection"], Expectations, "inspection"),
     )
     _check_references(catalog)
     return catalog

@@ -20,6 +20,8 @@ from gfxgate.tree import TestTree
 
 FORMAT = 1
 THIS_OS = "windows" if sys.platform == "win32" else "linux"
+INSPECT = "inspect"
+"""The suite that reads a build's files and tests nothing."""
 Action = Literal["skip", "flaky", "xfail"]
 Key = tuple[str, str]
 """A test's id, or a file's name, and its variant."""
@@ -72,6 +74,11 @@ class Cell(Record, frozen=True):
     def name(self) -> str:
         parts = (self.channel, self.family, self.os, self.python and f"py{self.python}", self.suite)
         return "-".join(re.sub(r"[^\w.]", "_", part) for part in parts if part)
+
+    @property
+    def is_inspection(self) -> bool:
+        """Whether its results can fail a wheel but never show that one is good."""
+        return self.suite == INSPECT
 
 
 class Wheel(Record, frozen=True):
