@@ -13,6 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+import forked
+
 ROOT = Path(__file__).parents[2]
 WINDOWS = sys.platform == "win32"
 OS = "windows" if WINDOWS else "linux"
@@ -185,12 +187,23 @@ class Lab:
             out, err = process.communicate(timeout=300)
         finally:
             process.kill()
-        assert "Traceback (most recent call last)" not in err, err
-        return Ran(process.returncode, out, err, folder and self.path / folder)
+        return self._ran(process.returncode, out, err, folder)
 
     def gfxgate(self, *words, **settings):
         folder = words[words.index("--out") + 1] if "--out" in words else None
-        return self.finish(self.start(*words, **settings), folder)
+        env = self.env | (settings.get("env") or {})
+        # Python reads some variables only as it starts, so those need a new interpreter.
+        at_start = any(
+            name.startswith(("PYTHON", "LC_", "LD_")) for name in env.keys() - {"PYTHONUTF8"}
+        )
+        if at_start or settings.keys() - {"env", "cwd"} or not forked.AVAILABLE:
+            return self.finish(self.start(*words, **settings), folder)
+        cwd = settings.get("cwd", self.path)
+        return self._ran(*forked.run(list(map(str, words)), env, cwd), folder)
+
+    def _ran(self, code, out, err, folder):
+        assert "Traceback (most recent call last)" not in err, err
+        return Ran(code, out, err, folder and self.path / folder)
 
     def nox(self, *words):
         noxfile = ("-f", ROOT / "noxfile.py", "--envdir", self.path / "nox")
