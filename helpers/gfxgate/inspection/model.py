@@ -1,0 +1,155 @@
+"""What is read from a build, and what an inspection finds in it."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from packaging.requirements import Requirement
+
+from gfxgate.errors import BadInput
+from gfxgate.inspection import targets
+from gfxgate.records import Record, Verdict
+from gfxgate.text import Word
+
+TORCH = "torch"
+TORCH_HIP = "torch_hip"
+
+
+class DamagedFile(BadInput):
+    """A library or an archive of the build is cut short, or contradicts its format."""
+
+
+class TwoBuilds(BadInput):
+    """The inputs hold one package twice."""
+
+
+def component_of(path: str) -> str:
+    """A library's name on any system: `rocblas` for librocblas.so.5 and for rocblas.dll."""
+    stem = posixpath.basename(path).lower().removeprefix("lib").partition(".")[0]
+    return re.sub(r"-[0-9a-f]{8}$|_\d+$", "", stem)  # auditwheel's hash, or a DLL's version.
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    name: str
+    version: str = ""
+    requires: tuple[Requirement, ...] = ()
+    extras: frozenset[str] = frozenset()
+    installed: bool = False
+    """An installer put it there, so a device wheel that is absent is absent for its user too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    path: str
+    package: Package
+    needed: tuple[str, ...] = ()
+    soname: str = ""
+    bundles: Mapping[frozenset[str], int] = field(default_factory=dict)
+    """How many bundles have each set of targets. All its code in archives counts as one."""
+    archives: tuple[str, ...] | None = None
+    """If its code was split off: those of the given archives that it would open."""
+    unknown: str = ""
+    """Why its device code cannot be listed."""
+
+    @property
+    def component(self) -> str:
+        return component_of(self.path)
+
+    @property
+    def label(self) -> str:
+        """The component, with its top folder for an extension module such as torchvision/_C."""
+        name = posixpath.basename(self.path)
+        if name.startswith("_") and "/" in self.path:
+            return f"{self.path.partition('/')[0]}/{name.partition('.')[0]}"
+        return self.component
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return targets.in_order(target for bundle in self.bundles for target in bundle)
+
+    @property
+    def has_device_code(self) -> bool:
+        return bool(self.bundles or self.unknown) or self.archives is not None
+
+
+@dataclass(frozen=True)
+class Build:
+    packages: Mapping[str, Package]
+    libraries: tuple[Library, ...]
+    archives: tuple[Library, ...]
+    """The kpack archives that no given library refers to."""
+    sizes: Mapping[str, int]
+    """Of every file, by path."""
+
+    @property
+    def awaits_device_wheels(self) -> set[Package]:
+        """The split packages that were given without any of their device wheels."""
+        split = [library for library in self.libraries if library.archives is not None]
+        served = {library.package for library in split if library.archives}
+        return {one.package for one in split if not one.package.installed} - served
+
+
+class Check(Word):
+    DEVICE_CODE = "device-code"
+    KERNEL_FILES = "kernel-files"
+    LIBRARIES = "libraries"
+    DEVICE_WHEELS = "device-wheels"
+
+
+class Status(Word):
+    """Listed from worst to best."""
+
+    MISSING = "missing"
+    UNKNOWN = "unknown"
+    NOT_CHECKED = "not-checked"
+    NOT_BUILT = "not-built"
+    """It is absent, and the catalog says that it is not built for this target."""
+    PRESENT = "present"
+
+    @property
+    def rank(self) -> int:
+        return list(Status).index(self)
+
+
+class Finding(Record, frozen=True):
+    check: Check
+    component: str
+    target: str
+    """Empty if it holds for every target."""
+    status: Status
+    message: str = ""
+
+
+class Part(Record, frozen=True):
+    """A library, or a folder of kernel files, and the targets that it has code for."""
+
+    path: str
+    component: str
+    targets: tuple[str, ...]
+    package: str = ""
+
+
+class Loss(Record, frozen=True):
+    component: str
+    check: Check
+    targets: tuple[str, ...]
+
+
+class Inspection(Record, frozen=True, kw_only=True):
+    """What `gfxgate inspect --json` prints."""
+
+    verdict: Verdict
+    """Of the files alone: `passed` does not show that the build works."""
+    family: str
+    targets: tuple[str, ...]
+    packages: dict[str, str]
+    libraries: tuple[Part, ...]
+    kernel_files: tuple[Part, ...]
+    findings: tuple[Finding, ...]
+    lost: tuple[Loss, ...] | None = None
+    """None if there was no earlier build to compare with."""
+
+    def messages(self, status: Status) -> list[str]:
+        return list(dict.fromkeys(one.message for one in self.findings if one.status is status))
