@@ -1,9 +1,7 @@
 """report.html in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import recorded
 from gfxgate.records import Stop
@@ -11,28 +9,8 @@ from gfxgate.reports import html, index
 from gfxgate.reports.model import Report
 from gfxgate.results import merge
 from gfxgate.results.baseline import CellBaseline, Since
+from pages.reading import ATTACK, visit, words
 from recorded import NEW_CELL, OLD_CELL, UNSEEN_CELL, raised, record, result
-
-BROWSER = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
-pytestmark = pytest.mark.skipif(not BROWSER, reason="needs Chromium on PATH")
-ATTACK = '</pre><img src=x onerror="document.title=1"><script>document.title=1</script>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=["--disable-quic"])
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page(offline=True)
-    yield page
-    page.close()
 
 
 @pytest.fixture(scope="module")
@@ -44,22 +22,8 @@ def night(tmp_path_factory):
 
 @pytest.fixture
 def tab(page, night):
-    """The page of recorded.night, on which no script may fail."""
-    errors = []
-    page.on("pageerror", errors.append)
-    page.set_default_timeout(120_000)
     visit(page, night)
-    yield page
-    assert not errors
-
-
-def visit(page, path):
-    page.goto(path.as_uri())
-    page.wait_for_selector("[data-ready]")
-
-
-def words(locator):
-    return [" ".join(text.split()) for text in locator.all_inner_texts()]
+    return page
 
 
 def test_the_page_of_a_night(lab, page):
@@ -83,11 +47,6 @@ def test_the_page_of_a_night(lab, page):
     report = lab.gfxgate("report", "now", "--baseline", "before", "--out", "report").exits(0)
     assert report.read("report.html").count("test_fine_") <= 25
 
-    trouble = []
-    page.on("pageerror", trouble.append)
-    page.on(
-        "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
-    )
     visit(page, report.folder / "report.html")
 
     def visible():
@@ -121,7 +80,6 @@ def test_the_page_of_a_night(lab, page):
     assert background() != light
     page.click("#theme")
     assert background() == light
-    assert not trouble
 
 
 def test_failures_are_new_known_or_never_compared(tab):

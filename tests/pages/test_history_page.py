@@ -6,11 +6,8 @@ from pathlib import Path
 from gfxgate.records import Host, Stop
 from nights import BLOCKED, build, day, of_letter
 from nights import nights as nights
+from pages.reading import ATTACK
 from recorded import result
-from test_browser import ATTACK
-from test_browser import browser as browser
-from test_browser import page as page
-from test_browser import pytestmark as pytestmark
 
 JOB = "https://ci.invalid/jobs/7"
 
@@ -41,11 +38,6 @@ def write_site(nights):
 
 
 def test_the_page_by_keyboard_and_on_a_phone(nights, page):
-    trouble = []
-    page.on("pageerror", trouble.append)
-    page.on(
-        "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
-    )
     address = write_site(nights)
     page.goto(address)
     assert page.title() == "gfxgate history"
@@ -84,7 +76,6 @@ def test_the_page_by_keyboard_and_on_a_phone(nights, page):
     assert page.locator("#grid tbody tr:visible, .wheel:visible").count() == 2
     page.select_option("#charted", index=2)
     assert page.locator("figcaption:visible b").all_inner_texts() == ["96.77%", "31", "0.3s"]
-    assert not trouble
 
 
 def test_the_site_replaces_only_itself(nights):

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from gfxgate import files
-from gfxgate.records import Run
+from gfxgate.records import Run, Verdict
 from gfxgate.reports import deselect, junit, markdown
 from gfxgate.reports.model import Report
 from gfxgate.results import durations, overview
@@ -16,6 +16,15 @@ from gfxgate.results.folder import RunFolder
 from gfxgate.results.merge import Merged, Survey
 from gfxgate.results.outcomes import Result
 from gfxgate.results.review import Review
+from gfxgate.results.wheels import WAIVED, wheel_of
+
+_INDEX = """\
+<!doctype html>
+<title>gfxgate</title>
+<script>location.replace("report.html" + location.hash)</script>
+<a href="report.html">The report</a>
+"""
+"""What a web server shows for the address of a report's folder."""
 
 
 def write_run(
@@ -32,6 +41,7 @@ def write_run(
 def write_review(out: Path, review: Review) -> Report:
     """One cell makes `out` a run's folder. Several get one each under cells/."""
     whole = Report(problems=review.problems, has_baseline=review.has_baseline)
+    untested = []
     for cell in review:
         merged, name = cell.merged, cell.merged.run.cell.name
         own = Report.of(merged.run, merged.results, cell.baseline)
@@ -42,12 +52,26 @@ def write_review(out: Path, review: Review) -> Report:
         write_run(folder, merged.run, merged.results, own)
         if seconds := durations.of(merged.results):
             durations.save(out / "durations" / f"{name}.json", seconds)
+        if merged.run.verdict in (Verdict.BLOCKED, Verdict.INCOMPLETE):
+            untested.append((own, folder))
         whole.absorb(own, relative)
     summary = review.overview()
     whole.decided = summary.verdict
+    waived = {
+        (wheel.channel, wheel.family, wheel.os, wheel.python)
+        for wheel in review.decision().wheels
+        if wheel.verdict == WAIVED
+    }
+    for own, folder in untested:  # A waiver is known only when all suites of the wheel are.
+        if wheel_of(own.cells[0].run.cell) in waived:
+            own.cells[0].waived = True
+            own.decided = summary.verdict if review.single else None
+            _write_pages(folder.path, own)
     if not review.single:
         junit.join(out / "junit.xml", (out / cell.folder / "junit.xml" for cell in whole.cells))
         _write_pages(out, whole)
+    if not (out / "index.html").exists():
+        files.write(out / "index.html", _INDEX)
     files.write(out / overview.NAME, msgspec.json.format(msgspec.json.encode(summary)))
     return whole
 

@@ -1,13 +1,14 @@
 """report.html: one self-contained page with every result, and as many tracebacks as fit."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gfxgate.records import Rule
-from gfxgate.reports import facts, pages
+from gfxgate.reports import capabilities, facts, pages
 from gfxgate.reports.model import Aside, CellReport, Finding, Report, Status
-from gfxgate.results import tracebacks
+from gfxgate.results import measured, tracebacks
+from gfxgate.results.causes import Signature
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import release
 
@@ -24,9 +25,15 @@ ROWS_BUILT_AT_ONCE = 200
 class _Listing:
     """The findings of a cause or an aside, and the rows that the page has for them."""
 
+    name: str
     findings: Sequence[Finding]
     aside: Aside | None = None
-    rows: list[str] = field(default_factory=list)
+    rows: dict[int, str] = field(default_factory=dict)
+    """By position among the findings."""
+
+    @property
+    def html(self) -> str:
+        return "".join(row for _, row in sorted(self.rows.items()))
 
     @property
     def left_out(self) -> int:
@@ -43,56 +50,63 @@ class _RuleRow:
 
 
 def render(report: Report) -> str:
-    causes = [(cause, _Listing(cause.findings)) for cause in report.causes]
-    asides = [_Listing(findings, aside) for aside, findings in report.asides.items() if findings]
+    causes = [
+        (cause, _Listing(f"cause-{number}", cause.findings))
+        for number, cause in enumerate(report.causes)
+    ]
+    asides = [_Listing(aside.value, own, aside) for aside, own in report.asides.items() if own]
     _fill([*(listing for _, listing in causes), *asides], report.several)
+    names: dict[Signature | str, str] = {cause.signature: one.name for cause, one in causes}
+    names |= {listing.name: listing.name for listing in asides}
     channels = {cell.run.cell.channel for cell in report.cells}
     return pages.render(
-        "report.html",
+        "report/report.html",
         report=report,
+        index=report.index.packed(names, {status.value: status.words for status in Status}),
         causes=[(cause, listing) for cause, listing in causes if listing.rows],
         failures_left_out=sum(listing.left_out for _, listing in causes),
         asides=asides,
         kinds=dict.fromkeys([*report.statuses, *Outcome, *Aside]),
         channels=sorted(channels, key=lambda channel: (release(channel) or (99,), channel)),
         grid=_grid(report),
-        failed=Counter(finding.cell.name for finding in report.failures),
-        new=Counter(one.cell.name for one in report.failures if one.status is Status.NEW),
         rules=_rules(report),
         left_out=_left_out(report),
         facts=facts,
+        measured=measured,
+        capabilities_of=capabilities.listed,
     )
 
 
 def _fill(listings: list[_Listing], several: bool) -> None:
     """Give rows to as many findings as the limits allow."""
-    size = 0
-    for number, (listing, finding) in enumerate(_by_priority(listings)):
-        if number == MOST_ROWS or size > MOST_BYTES:
+    render_row = pages.macro("report/finding.html", "row")
+    rows = size = 0
+    for listing, position in _by_priority(listings):
+        if rows == MOST_ROWS or size > MOST_BYTES:
             return
-        row = pages.render(
-            "finding.html",
-            finding=finding,
-            aside=listing.aside,
+        if listing.aside and len(listing.rows) == MOST_ROWS_OF_AN_ASIDE:
+            continue
+        listing.rows[position] = row = render_row(
+            listing.findings[position],
+            listing.aside,
             several=several,
             in_full=size < MOST_BYTES_IN_FULL,
-            deferred=number >= ROWS_BUILT_AT_ONCE,
+            deferred=rows >= ROWS_BUILT_AT_ONCE,
             text_of=tracebacks.text_of,
         )
-        listing.rows.append(row)
-        size += len(row.encode())
+        rows, size = rows + 1, size + len(row.encode())
 
 
-def _by_priority(listings: list[_Listing]) -> Iterator[tuple[_Listing, Finding]]:
-    """New failures first. Apart from that, each listing has its turn before any has another."""
-    turns = sorted(
-        (finding.status is not Status.NEW, turn, number)
-        for number, listing in enumerate(listings)
-        for turn, finding in enumerate(
-            listing.findings[: MOST_ROWS_OF_AN_ASIDE if listing.aside else MOST_ROWS]
-        )
-    )
-    return ((listings[number], listings[number].findings[turn]) for _, turn, number in turns)
+def _by_priority(listings: list[_Listing]) -> list[tuple[_Listing, int]]:
+    """The cells take turns. A cell gives its new failures first, and its listings take turns."""
+    by_cell: defaultdict[str, list[tuple[bool, int, int, int]]] = defaultdict(list)
+    for number, listing in enumerate(listings):
+        turns: Counter[str] = Counter()
+        for position, finding in enumerate(listing.findings):
+            turns[cell := finding.cell.name] += 1
+            by_cell[cell].append((finding.status is not Status.NEW, turns[cell], number, position))
+    ranked = (pair for own in by_cell.values() for pair in enumerate(sorted(own)))
+    return [(listings[number], position) for _, (*_, number, position) in sorted(ranked)]
 
 
 def _grid(report: Report) -> dict[str, dict[str, list[CellReport]]]:

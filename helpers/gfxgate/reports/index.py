@@ -3,6 +3,7 @@
 import base64
 import gzip
 from array import array
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -11,9 +12,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from gfxgate.results.causes import error_of
-from gfxgate.results.outcomes import Outcome, Result, RuleNote
-from gfxgate.text import first_line
+from gfxgate.results.causes import Signature, error_of
+from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result, RuleNote
+from gfxgate.text import first_line, printable
 
 MOST_REASON_CHARACTERS = 4_000_000
 """Of all distinct reasons together. It bounds the page when every test has its own."""
@@ -27,6 +28,14 @@ class Note(NamedTuple):
     """A failure's status, or the aside that lists it."""
     reason: str = ""
     rule: RuleNote | None = None
+    cause: Signature | None = None
+
+
+class Listed(NamedTuple):
+    """Where the reports list a result."""
+
+    kind: str
+    cause: Signature | None = None
 
 
 class _Column(NamedTuple):
@@ -38,6 +47,7 @@ class _Column(NamedTuple):
 
 
 _PLAIN_PASS = Note(Outcome.PASSED)
+_NOT_LISTED = Listed("")
 
 
 @dataclass
@@ -48,18 +58,20 @@ class ResultIndex:
     _notes: dict[Note, int] = field(default_factory=lambda: {_PLAIN_PASS: 0})
     _columns: list[_Column] = field(default_factory=list)
 
-    def add(self, results: Sequence[Result], kinds: Mapping[int, str]) -> None:
-        """Add a cell. `kinds` is by position in `results`."""
-        notes = (
-            _PLAIN_PASS
-            if result.outcome is Outcome.PASSED and not result.rule and position not in kinds
-            else _note(result, kinds.get(position, ""))
+    def add(self, results: Sequence[Result], listed: Mapping[int, Listed]) -> None:
+        """Add a cell. `listed` is by position in `results`."""
+        tests, notes, passed = self._tests, self._notes, Outcome.PASSED
+        labels = [result.label if result.variant else result.id for result in results]
+        numbers = [
+            0
+            if result.outcome is passed and not result.rule and position not in listed
+            else notes.setdefault(_note(result, listed.get(position, _NOT_LISTED)), len(notes))
             for position, result in enumerate(results)
-        )
+        ]
         self._columns.append(
             _Column(
-                array("I", [self._tests.setdefault(r.label, len(self._tests)) for r in results]),
-                array("I", [self._notes.setdefault(note, len(self._notes)) for note in notes]),
+                array("I", [tests.setdefault(label, len(tests)) for label in labels]),
+                array("I", numbers),
                 array("q", [round(100 * result.seconds) for result in results]),
             )
         )
@@ -76,28 +88,48 @@ class ResultIndex:
             for column in other._columns
         )
 
-    def packed(self) -> str:
-        """JSON in gzip in base64, as page/results.js reads it."""
+    def reasons(self, outcome: Outcome) -> Counter[str]:
+        """How many results with this outcome gave each reason."""
+        totals = Counter(chain.from_iterable(column.notes for column in self._columns))
+        reasons: Counter[str] = Counter()
+        for note, number in self._notes.items():
+            if note.outcome is outcome:
+                reasons[note.reason] += totals[number]
+        return reasons
+
+    def packed(self, listings: Mapping[Signature | str, str], statuses: Mapping[str, str]) -> str:
+        """JSON in gzip in base64, as page/report/results.js reads it.
+
+        `listings` has the page's name for each cause and aside, and `statuses` the words for each
+        status.
+        """
         rules = dict.fromkeys(note.rule for note in self._notes if note.rule)
         rule_numbers = {rule: number for number, rule in enumerate(rules)}
         notes, characters = [], 0
-        for outcome, kind, reason, rule in self._notes:
+        for outcome, kind, reason, rule, cause in self._notes:
             characters += len(reason)
-            shown = reason if characters <= MOST_REASON_CHARACTERS else None
-            notes.append((outcome, kind, shown, rule and rule_numbers[rule]))
+            shown = printable(reason) if characters <= MOST_REASON_CHARACTERS else None
+            listing = listings.get(cause or kind)
+            notes.append((outcome, kind, shown, rule and rule_numbers[rule], listing))
         document = {
+            "failures": FAILURES,
+            "notExecuted": NOT_EXECUTED,
+            "statuses": statuses,
             "tests": "\n".join(self._tests),
             "rules": list(rules),
             "notes": notes,
             "cells": [_encoded(column) for column in self._columns],
         }
-        return base64.b64encode(gzip.compress(msgspec.json.encode(document), 4, mtime=0)).decode()
+        return base64.b64encode(gzip.compress(msgspec.json.encode(document), 2, mtime=0)).decode()
 
 
-def _note(result: Result, kind: str) -> Note:
-    reason = first_line(error_of(result)[0])
-    repeats_the_rule = result.rule and result.message == result.rule.reason
-    return Note(result.outcome, str(kind), "" if repeats_the_rule else reason, result.rule)
+def _note(result: Result, listed: Listed) -> Note:
+    """A skip keeps all the lines of its reason, since no row of the page shows them."""
+    skipped = result.outcome is Outcome.SKIPPED
+    reason = result.message.strip() if skipped else first_line(error_of(result)[0])
+    if result.rule and result.message == result.rule.reason:
+        reason = ""
+    return Note(result.outcome, listed.kind, reason, result.rule, listed.cause)
 
 
 def _encoded(column: _Column) -> msgspec.Raw:

@@ -87,8 +87,10 @@ def _body(result: Result) -> str:
     if element == "skipped":
         prefix = "" if outcome is Outcome.SKIPPED else f"{outcome}: "
         opening = f'<skipped type="{outcome}" message="{_text(prefix + first_line(message, 500))}"'
-        excused = outcome is Outcome.XFAILED and result.rule
-        return f"{opening}>{_text(attempts)}</skipped>" if excused else f"{opening}/>"
+        if outcome is Outcome.XFAILED and result.rule:
+            return f"{opening}>{_text(attempts)}</skipped>"
+        several_lines = "\n" in message.strip()
+        return f"{opening}>{_text(message)}</skipped>" if several_lines else f"{opening}/>"
     if element is None:  # A retried pass is no failure, but its attempts are worth keeping.
         return f"<system-out>{outcome}\n{_text(attempts)}</system-out>"
     output = result.attempts[0].output if result.attempts else ""

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote
 
-from gfxgate.reports import facts
+from gfxgate.reports import capabilities, facts
 from gfxgate.reports.facts import Fact
 from gfxgate.reports.model import Cause, CellReport, Finding, Report, Status, by_test, tally
+from gfxgate.results import measured
+from gfxgate.results.outcomes import Outcome
 from gfxgate.text import count, duration, first_line, printable, some
 
 _MOST_CAUSES, _MOST_TESTS, _MOST_LINES = 20, 5, 20
@@ -46,12 +48,13 @@ def _listed(title: str, items: list[str], total: int = 0, rest: int = 0) -> Iter
 
 
 def _lines(report: Report) -> Iterator[str]:
-    yield from (f"## gfxgate: {report.verdict}", "", tally(report.counts) or "No results")
+    yield from (f"## gfxgate: {report.shown_verdict}", "", tally(report.counts) or "No results")
     if report.statuses:
         yield from ("", f"Failures: {tally(report.statuses)}")
     yield ""
     yield from table(
-        ("Cell", "Wheel", "Verdict", "Why", "Time", "Ran on"), map(_cell_row, report.cells)
+        ("Cell", "Wheel", "Verdict", "Why", "Tests that ran", "Time", "Ran on"),
+        map(_cell_row, report.cells),
     )
     faults = [f"{code(cell)} {code(why)}" if cell else code(why) for cell, why in report.faults()]
     yield from _listed("Not the tests' fault", faults)
@@ -66,6 +69,8 @@ def _lines(report: Report) -> Iterator[str]:
             for own in tests[:_MOST_LINES]
         ]
         yield from _listed(aside.heading, lines, len(findings), len(tests) - len(lines))
+    yield from _skip_reasons(report)
+    yield from _missing_capabilities(report)
     unavailable = sorted({name for cell in report.cells for name in cell.run.unavailable})
     yield from _listed("Packages that could not be installed", list(map(code, unavailable)))
     if len(report.cells) == 1:
@@ -78,8 +83,9 @@ def _cell_row(cell: CellReport) -> Sequence[str]:
     return (
         code(cell.name),
         code(run.version or "none"),
-        f"**{run.verdict}**",
-        code(run.reason),
+        f"**{cell.verdict}**",
+        code(cell.reason),
+        cell.share.removesuffix(" ran"),
         duration(run.seconds),
         some(dict.fromkeys(hosts), 3),
     )
@@ -124,8 +130,39 @@ def _cause(report: Report, cause: Cause) -> Iterator[str]:
     yield f"  - Rerun: {code(cause.findings[0].command, 2000)}"
 
 
+def _skip_reasons(report: Report) -> Iterator[str]:
+    if not report.counts.get(Outcome.SKIPPED):
+        return
+    reasons = report.index.reasons(Outcome.SKIPPED)
+    lines = [
+        f"{total:,}: {code(' '.join(reason.split())) if reason else 'no reason was given'}"
+        for reason, total in reasons.most_common(_MOST_LINES)
+    ]
+    yield from _listed("Why tests skipped", lines, reasons.total(), len(reasons) - len(lines))
+
+
+def _missing_capabilities(report: Report) -> Iterator[str]:
+    cells: dict[str, list[str]] = {}
+    for cell in report.cells:
+        for capability in measured.missing(cell.run):
+            cells.setdefault(capability, []).append(code(cell.name))
+    lines = [
+        code(capability) + (f" in {some(names)}" if report.several else "")
+        for capability, names in cells.items()
+    ]
+    yield from _listed("Missing capabilities", lines)
+
+
 def _details(cell: CellReport) -> Iterator[str]:
     run = cell.run
+    works = [one.label for one in capabilities.listed(run) if one.works]
+    if works:
+        yield from ("", f"### Capabilities ({len(works)})", "", ", ".join(map(code, works)))
+    timings = [
+        f"{code(measured.kernel_label(name))}: {measured.speed(timing)}"
+        for name, timing in run.timings.items()
+    ]
+    yield from _listed("Timings", timings)
     hits = [
         f"{code(rule.source)} {rule.action}: {count(number, 'test')}"
         + (", inherited from an older torch" if cell.is_inherited(rule) else "")

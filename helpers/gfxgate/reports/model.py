@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from urllib.parse import quote
 
 from gfxgate import commands
-from gfxgate.records import Rule, Run, Verdict
-from gfxgate.reports.index import ResultIndex
+from gfxgate.records import Rule, Run, Verdict, label
+from gfxgate.reports.index import Listed, ResultIndex
 from gfxgate.results.baseline import CellBaseline, Change
 from gfxgate.results.causes import Signature, error_of, pattern_of, signature_of
-from gfxgate.results.outcomes import FAILURES, Outcome, Result
-from gfxgate.results.verdict import worst
+from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
+from gfxgate.results.verdict import executed, worst
+from gfxgate.results.wheels import WAIVED
 from gfxgate.rules.conditions import inherited
-from gfxgate.text import Word, first_line
+from gfxgate.text import Word, count, first_line
 
 
 class Status(Word):
@@ -62,15 +64,60 @@ _STATUS_OF = {Change.NEW: Status.NEW, Change.KNOWN: Status.KNOWN, None: Status.N
 _LISTED_FIRST = {status: rank for rank, status in enumerate([*Status, None])}
 
 
+INSPECTED = "inspected"
+
+
 @dataclass
 class CellReport:
     run: Run
     folder: str = ""
     """Its own folder, relative to the page."""
+    waived: bool = False
+    new: int = 0
+    """How many of its failures are new."""
+    logs: dict[str, list[str]] = field(default_factory=dict)
+    """For each file and variant, the workers that ran it."""
 
     @property
     def name(self) -> str:
         return self.run.cell.name
+
+    @property
+    def verdict(self) -> str:
+        """The word for its state: its run's verdict, `waived` or `inspected`."""
+        if self.run.verdict is Verdict.PASSED:
+            return INSPECTED if self.run.cell.is_inspection else Verdict.PASSED.value
+        return WAIVED if self.waived else self.run.verdict.value
+
+    @property
+    def reason(self) -> str:
+        if self.verdict == INSPECTED:
+            return "inspected, not tested: its files were read, and no kernel ran"
+        return (
+            f"{self.run.verdict}: {self.run.reason}" if self.verdict == WAIVED else self.run.reason
+        )
+
+    @property
+    def executed(self) -> int:
+        return executed(self.run.counts)
+
+    @property
+    def total(self) -> int:
+        return sum(self.run.counts.values())
+
+    @property
+    def share(self) -> str:
+        """How much of it really ran."""
+        tested = self.total and not self.run.cell.is_inspection
+        return f"{self.executed:,} of {self.total:,} ran" if tested else ""
+
+    @property
+    def caption(self) -> str:
+        """The short line of its tile."""
+        if failures := sum(self.run.counts.get(outcome, 0) for outcome in FAILURES):
+            new = f", {self.new:,} new" if self.new else ""
+            return " · ".join(filter(None, [count(failures, "failure") + new, self.share]))
+        return self.share if self.verdict == Verdict.PASSED else self.reason
 
     @property
     def rule_hits(self) -> Iterator[tuple[Rule, int]]:
@@ -94,7 +141,7 @@ class Finding:
     since: str = ""
     """When a known failure began."""
 
-    @property
+    @cached_property
     def command(self) -> str:
         return commands.rerun(self.cell.run, [self.result.id], self.result.variant)
 
@@ -108,6 +155,15 @@ class Finding:
     def error(self) -> str:
         """The first line of what it really raised, or of why it did not run."""
         return first_line(error_of(self.result)[0])
+
+    def log_of(self, attempt: Attempt) -> str:
+        """An attempt's log in the cell's folder, which a browser opens where this test begins."""
+        place = quote(f"test] {self.result.id}", safe="").replace("-", "%2D")
+        return f"logs/{quote(attempt.worker)}.log#:~:text={place}"
+
+    @cached_property
+    def signature(self) -> Signature:
+        return signature_of(self.result)
 
 
 @dataclass
@@ -142,20 +198,21 @@ class Report:
     def of(
         cls, run: Run, results: Sequence[Result], baseline: CellBaseline | None = None
     ) -> "Report":
-        cell = CellReport(run)
+        cell = CellReport(run, logs=_logs(results))
         report = cls([cell], has_baseline=baseline is not None)
         failed_before = {key[0] for key in baseline.failing} if baseline else set()
-        kinds: dict[int, str] = {}
+        listed: dict[int, Listed] = {}
         for position, result in enumerate(results):
             if result.outcome is Outcome.PASSED and result.id not in failed_before:
                 continue
             if result.outcome in FAILURES:
                 report.failures.append(failure := _failure(cell, result, position, baseline))
-                kinds[position] = failure.status or ""
+                listed[position] = Listed(str(failure.status or ""), failure.signature)
+                cell.new += failure.status is Status.NEW
             if aside := _aside(result, baseline):
                 report.asides[aside].append(Finding(cell, result, position))
-                kinds[position] = aside
-        report.index.add(results, kinds)
+                listed.setdefault(position, Listed(aside.value))
+        report.index.add(results, listed)
         return report
 
     def absorb(self, other: "Report", folder: str) -> None:
@@ -176,6 +233,20 @@ class Report:
     def verdict(self) -> Verdict:
         verdicts = [cell.run.verdict for cell in self.cells]
         return self.decided or worst([*verdicts, Verdict.INCOMPLETE] if self.problems else verdicts)
+
+    @property
+    def shown_verdict(self) -> str:
+        """The verdict, unless it would call something passed that no test has shown."""
+        words = set(self.verdicts)
+        if self.cells and words <= {INSPECTED, WAIVED} and self.verdict is Verdict.PASSED:
+            return min(words)
+        return WAIVED if words == {WAIVED} and not self.decided else self.verdict.value
+
+    @property
+    def verdicts(self) -> Counter[str]:
+        """How many cells are in each state, the worst first."""
+        cells = sorted(self.cells, key=lambda cell: cell.run.verdict.rank)
+        return Counter(cell.verdict for cell in cells)
 
     @property
     def counts(self) -> dict[Outcome, int]:
@@ -203,8 +274,7 @@ def by_cause(findings: Iterable[Finding]) -> list[Cause]:
     """The causes with new failures come first, then the largest."""
     causes: dict[Signature, Cause] = {}
     for finding in sorted(findings, key=lambda finding: _LISTED_FIRST[finding.status]):
-        signature = signature_of(finding.result)
-        causes.setdefault(signature, Cause(signature)).findings.append(finding)
+        causes.setdefault(finding.signature, Cause(finding.signature)).findings.append(finding)
     return sorted(
         causes.values(),
         key=lambda cause: (_LISTED_FIRST[cause.findings[0].status], -len(cause.findings)),
@@ -226,6 +296,16 @@ def tally(counts: dict[Outcome, int] | dict[Status, int]) -> str:
         f"{number:,} {key.words if isinstance(key, Status) else key}"
         for key, number in counts.items()
     )
+
+
+def _logs(results: Iterable[Result]) -> dict[str, list[str]]:
+    """A worker runs one file in one variant, so any of its results tells which."""
+    by_worker = {attempt.worker: result for result in results for attempt in result.attempts}
+    logs: dict[str, list[str]] = {}
+    for worker in sorted(filter(None, by_worker)):
+        result = by_worker[worker]
+        logs.setdefault(label(result.file, result.variant), []).append(worker)
+    return logs
 
 
 def _failure(

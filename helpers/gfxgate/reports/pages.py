@@ -1,6 +1,7 @@
 """Rendering the templates in page/, which report.html and the history site share."""
 
 import functools
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,12 +9,18 @@ import jinja2
 from jinja2.bccache import Bucket
 
 from gfxgate.reports.facts import is_web_address
-from gfxgate.text import clip, count, duration, printable
+from gfxgate.text import characters_cut, clip, count, duration, printable
 
 
 def render(template: str, /, **values: object) -> str:
     """A self-contained page. Every value is escaped, and an unknown name is an error."""
     return printable(_environment().get_template(template).render(values))
+
+
+def macro(template: str, name: str) -> Callable[..., str]:
+    """A macro of a template, for parts that are rendered thousands of times."""
+    found: Callable[..., str] = getattr(_environment().get_template(template).module, name)
+    return found
 
 
 class _BytecodeCache(jinja2.FileSystemBytecodeCache):
@@ -47,4 +54,5 @@ def _environment() -> jinja2.Environment:
         "number": "{:,}".format,
     }
     environment.tests["web_address"] = is_web_address
+    environment.tests["cut"] = characters_cut
     return environment

@@ -8,7 +8,7 @@ from gfxgate import console
 from gfxgate.records import THIS_OS, Run
 from gfxgate.reports import facts
 from gfxgate.reports.model import Aside, Cause, Finding, Report, by_test, tally
-from gfxgate.results import tracebacks
+from gfxgate.results import measured, tracebacks
 from gfxgate.results.outcomes import FAILURES
 from gfxgate.text import clip, count, duration, shell_command, some
 
@@ -36,11 +36,11 @@ def _lines(report: Report, folder: Path, verbose: bool) -> Iterator[str]:
     yield ""
     for aside, findings in report.asides.items():
         yield from _aside(report, aside, findings, verbose)
-    for run in (cell.run for cell in report.cells):
+    for cell in report.cells:
         if report.several:
-            yield f"{run.verdict:<10} {run.cell.name}: {run.reason}"
+            yield f"{cell.verdict:<10} {cell.name}: {cell.reason}"
         else:
-            yield from _about(run)
+            yield from _about(cell.run)
     yield from (f"Problem: {problem}" for problem in report.problems)
     if report.failures:
         yield from _next_steps(report, folder)
@@ -49,8 +49,8 @@ def _lines(report: Report, folder: Path, verbose: bool) -> Iterator[str]:
     if report.statuses:
         yield f"Failures: {tally(report.statuses)}"
     yield f"Report: {folder / 'report.html'}"
-    reason = f" ({report.cells[0].run.reason})" if len(report.cells) == 1 else ""
-    yield f"Verdict: {report.verdict}{reason}"
+    reason = f" ({report.cells[0].reason})" if len(report.cells) == 1 else ""
+    yield f"Verdict: {report.shown_verdict}{reason}"
 
 
 def _in_full(report: Report, finding: Finding, verbose: bool) -> Iterator[str]:
@@ -103,6 +103,8 @@ def _about(run: Run) -> Iterator[str]:
         yield f"Matched nothing: {some(idle)}"
     if run.plan and run.plan.left_out:
         yield f"Left out: {some((f'{name} ({why})' for name, why in run.plan.left_out.items()), 2)}"
+    if lacking := measured.missing(run):
+        yield f"Missing capabilities: {some(lacking, 10)}"
     if run.unavailable:
         yield f"Could not be installed: {some(run.unavailable, 10)}"
     if run.faults or run.kernel_log:

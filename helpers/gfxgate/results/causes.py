@@ -39,20 +39,23 @@ class Signature(NamedTuple):
     where: str = ""
     """The file and function of the tests in which it was raised."""
     statement: str = ""
+    caller: str = ""
+    """The test's own function and line, if `where` is a helper that it called."""
 
     @property
     def context(self) -> str:
         """What tells it from other causes with its message."""
         where = ": ".join(filter(None, [self.where, self.statement]))
-        return " ".join(filter(None, [self.values, where and f"in {where}"]))
+        place = where and f"in {where}" + (f", called from {self.caller}" if self.caller else "")
+        return " ".join(filter(None, [self.values, place]))
 
     def __str__(self) -> str:
         return f"{self.message} ({self.context})" if self.context else self.message
 
 
 def cause_of(result: Result) -> str:
-    """A failure's signature, as one line."""
-    return str(signature_of(result))
+    """A failure's message and the place that raised it, as one line. Kept for old callers."""
+    return str(signature_of(result)._replace(caller=""))
 
 
 def signature_of(result: Result) -> Signature:
@@ -61,12 +64,12 @@ def signature_of(result: Result) -> Signature:
     if not _GENERIC.search(pattern):
         return Signature(pattern)
     values = next((name for name, sign in _NOT_FINITE.items() if sign.search(message)), "")
-    frame = _raised_in(result, tracebacks.frames(detail))
-    if not frame:
+    frames = _frames_of_tests(result, tracebacks.frames(detail))
+    if not frames:
         return Signature(pattern, values)
-    return Signature(
-        pattern, values, f"{frame.file}:{frame.function}", first_line(frame.source, 120)
-    )
+    inner, outer = frames[0], next((one for one in frames if _is_test(one)), frames[-1])
+    caller = "" if outer is inner else ": ".join(filter(None, _place(outer)))
+    return Signature(pattern, values, *_place(inner), caller)
 
 
 def error_of(result: Result) -> tuple[str, str]:
@@ -83,12 +86,20 @@ def pattern_of(message: str) -> str:
     return _NUMBER.sub("#", _TEMPORARY.sub("<temp>", _ADDRESS.sub("0x#", line)))
 
 
-def _raised_in(result: Result, frames: list[tracebacks.Frame]) -> tracebacks.Frame | None:
-    """The innermost frame of a test file: those below it are assertEqual and its like."""
+def _frames_of_tests(result: Result, frames: list[tracebacks.Frame]) -> list[tracebacks.Frame]:
+    """The frames in test files, innermost first. The frames below are assertEqual and its like."""
     own = result.file.rpartition("/")[2]
-    in_tests = (
+    in_tests = [
         frame
         for frame in frames
         if frame.file == own or (frame.file.startswith("test_") and not frame.installed)
-    )
-    return next(in_tests, frames[0] if frames else None)
+    ]
+    return in_tests or frames[:1]
+
+
+def _is_test(frame: tracebacks.Frame) -> bool:
+    return frame.function.startswith("test")
+
+
+def _place(frame: tracebacks.Frame) -> tuple[str, str]:
+    return f"{frame.file}:{frame.function}", first_line(frame.source, 120)

@@ -68,7 +68,7 @@ def write(
     rows = [row for row in rows if row.nights]
     wheels = good_wheels(history, catalog, filters, max_drop)
     page = pages.render(
-        "history.html",
+        "history/history.html",
         nights=nights,
         rows=rows,
         night_links=_night_links(rows),
