@@ -116,7 +116,7 @@ class CellReport:
         """The short line of its tile."""
         if failures := sum(self.run.counts.get(outcome, 0) for outcome in FAILURES):
             new = f", {self.new:,} new" if self.new else ""
-            return " · ".join(filter(None, [count(failures, "failure") + new, self.share]))
+            return f"{count(failures, 'failure')}{new} · {100 * self.executed // self.total}% ran"
         return self.share if self.verdict == Verdict.PASSED else self.reason
 
     @property

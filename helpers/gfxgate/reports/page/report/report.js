@@ -16,7 +16,10 @@ function draw(state) {
   clear.hidden = !filter.active;
   for (const line of all(".about")) line.hidden = line.dataset.cell !== filter.cell;
   for (const part of all("section[data-cell]")) part.hidden = Boolean(filter.cell) && part.dataset.cell !== filter.cell;
-  for (const panel of all(".by-cell")) panel.hidden = all("section", panel).every((part) => part.hidden);
+  for (const panel of all(".by-cell")) {
+    panel.hidden = all("section", panel).every((part) => part.hidden);
+    panel.open ||= Boolean(filter.cell);
+  }
   const positions = filterItems(filter);
   if (!results) return filter.active && drawGroups(filter);
 
