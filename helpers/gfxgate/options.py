@@ -151,7 +151,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         str,
         Option(
             Role.SUITE,
-            "smoke, companions, core, recommended, default, distributed, inductor, or your own",
+            "smoke, core, default, your own, and so on; `run` takes several",
             "NAME",
             flags=("--suite", "--test-config"),
             variable="TEST_CONFIG",
@@ -183,6 +183,15 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     keyword: Annotated[
         str, Option(Role.FILTER, "a pytest expression; rules still apply", "EXPR", flags=("-k",))
     ] = ""
+    budget: Annotated[
+        float,
+        Option(
+            Role.FILTER,
+            "run the sample that is worth most in this time, such as 20m",
+            "TIME",
+            values.seconds,
+        ),
+    ] = 0
     variant: Annotated[
         str | None, Option(Role.TESTS, "only this distributed backend, or `inductor`", "NAME")
     ] = None

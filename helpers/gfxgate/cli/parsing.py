@@ -20,6 +20,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
         self._takes_ids = False
         self._passed_on = ""
+        self.rewrite: Callable[[list[str]], list[str]] = list
+        """Changes the words before they are parsed."""
 
     @property
     def flags(self) -> list[str]:
@@ -44,7 +46,7 @@ class Parser(argparse.ArgumentParser):
     def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         """Refuse what is unknown here, where the nearest option is known, not in the top parser."""
         words, last_ids = self._without_double_dash(list(sys.argv[1:] if args is None else args))
-        parsed, rest = super().parse_known_args(words, namespace)
+        parsed, rest = super().parse_known_args(self.rewrite(words), namespace)
         if flags := [word.partition("=")[0] for word in rest if word.startswith("-")]:
             self.error(f"unknown option {flags[0]}.{nearest(flags[0], self.flags)}")
         if rest and not self._takes_ids:

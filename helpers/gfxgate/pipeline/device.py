@@ -138,7 +138,7 @@ def with_working_gpus(machine: Machine, request: Request, environment: Environme
     # The smoke suite has the basic checks among its tests.
     basics = not request.suite.is_smoke
     gpus = working(machine.prober, gpus, basics=basics, memory=options.host_check)
-    _require_enough(gpus, request.suite, options)
+    require_enough(gpus, request.suite, options)
     machine = dataclasses.replace(machine, gpus=queried(gpus, options))
     console.step("device", ", ".join(map(str, machine.gpus)))
     return machine
@@ -149,7 +149,7 @@ def queried(gpus: Sequence[Gpu], options: Options) -> tuple[Gpu, ...]:
     return tuple(gpus[:1] if options.device_query == "unique" else gpus)
 
 
-def _require_enough(gpus: list[Gpu], suite: Suite, options: Options) -> None:
+def require_enough(gpus: list[Gpu], suite: Suite, options: Options) -> None:
     """With too few GPUs the suite's tests would skip themselves, and the run would pass."""
     needs = f"the suite {suite.name} needs {count(suite.gpus, 'GPU')}"
     if len(gpus) < suite.gpus:

@@ -98,6 +98,8 @@ class Progress:
 
     def _estimate(self) -> str:
         """The time left, at the pace since progress could first be measured."""
+        if self._ledger.run.options.budget:
+            return f", of a budget of {duration(self._ledger.run.options.budget)}"
         if not self._first_measure or (fraction := self._fraction()) is None:
             return ""
         since, gained = self._first_measure[0], fraction - self._first_measure[1]

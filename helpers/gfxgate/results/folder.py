@@ -22,7 +22,7 @@ from gfxgate.results.verdict import concluded
 
 _RUN_FILES = """
     run.json results.jsonl journal.jsonl deselect.txt junit.xml summary.md report.html
-    durations.json disabled-tests.json report.json logs in-flight
+    durations.json recent.json disabled-tests.json report.json logs in-flight
 """.split()
 
 
@@ -62,6 +62,10 @@ class RunFolder:
     @property
     def durations(self) -> Path:
         return self.path / "durations.json"
+
+    @property
+    def recent(self) -> Path:
+        return self.path / "recent.json"
 
     @property
     def logs(self) -> Path:

@@ -97,12 +97,25 @@ class Fault(_Event, frozen=True):
     message: str
 
 
+class BudgetSpent(_Event, frozen=True):
+    """The sample of --budget is closed. A test or a file that has not been tried is not in it."""
+
+
 class Unreadable(_Event, frozen=True):
     """Stands for a damaged line. It is never written."""
 
 
 Event = (
-    Collected | Attempted | Suspected | Withdrawn | Stranded | Started | Ended | Fault | Unreadable
+    Collected
+    | Attempted
+    | Suspected
+    | Withdrawn
+    | Stranded
+    | Started
+    | Ended
+    | Fault
+    | BudgetSpent
+    | Unreadable
 )
 _decoder = msgspec.json.Decoder(Event)
 

@@ -46,6 +46,7 @@ class Ledger:
         self.events = 0
         """How many there have been, with any that are known to be lost."""
         self.damaged = False
+        self.budget_spent = False
         self._serial: set[Key] = set()
         for event in events:
             self.apply(event)
@@ -79,6 +80,8 @@ class Ledger:
                 self.strandings[event.id, event.variant] += 1
             case journal.Fault():
                 self.faults.append(event.message)
+            case journal.BudgetSpent():
+                self._close_sample()
             case journal.Unreadable():
                 self.damaged = True
         self.events += 1
@@ -119,6 +122,18 @@ class Ledger:
             )
         self._serial.update((test, event.variant) for test in event.serial)
         self.strandings.pop(event.key, None)
+
+    def _close_sample(self) -> None:
+        """Forget the tests and the files that the run never came to."""
+        self.budget_spent = True
+        self.running.clear()
+        reached = {*self.attempts, *self.withdrawn, *self.strandings, *self.collected}
+        self.tasks = [task for task in self.tasks if task.key in reached]
+        for task, collected in self.collected.items():
+            keys = ((test, collected.variant) for test in collected.ids)
+            sample = [key[0] for key in keys if key in reached or self.is_deselected(key)]
+            self.tally[Outcome.NOT_RUN] -= len(collected.ids) - len(sample)
+            self.collected[task] = replace(collected, ids=sample)
 
     def rule(self, key: Key) -> Rule | None:
         """The rule that decides whether a test runs."""

@@ -133,7 +133,7 @@ def _merge(shards: list[Shard]) -> Merged:
         order = {task.key: index for index, task in enumerate(run.plan.tasks)}
         results.sort(key=lambda result: order.get((result.file, result.variant), 0))
     merged = Merged(with_gaps(run, results, gaps), results, tuple(found for found, _ in shards))
-    if merged.run.verdict is Verdict.PASSED:
+    if merged.run.verdict is Verdict.PASSED and not run.options.budget:
         return merged.with_more_gaps(_missing_results(merged.run, results))
     return merged
 

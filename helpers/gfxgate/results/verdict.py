@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from gfxgate.errors import Blocked, BrokenWheel
-from gfxgate.records import Run, Verdict
+from gfxgate.records import Run, Verdict, task_of
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
-from gfxgate.text import first_line
+from gfxgate.text import count, first_line, some
 
 BLOCKING = frozenset(error.kind for error in Blocked.__subclasses__())
 
@@ -27,6 +27,8 @@ def concluded(run: Run, results: Iterable[Result]) -> Run:
     tally = Counter(result.outcome for result in results)
     run = replace(run, counts={outcome.value: tally[outcome] for outcome in Outcome})
     verdict, reason = _decide(run, results)
+    if run.options.budget and run.collections:
+        reason += f"; {coverage(run, results)}"
     return replace(run, verdict=verdict, reason=reason)
 
 
@@ -39,7 +41,7 @@ def _decide(run: Run, results: Sequence[Result]) -> tuple[Verdict, str]:
         return Verdict.FAILED, why
     if kind in BLOCKING:
         return Verdict.BLOCKED, why
-    missing = f"{counts[Outcome.NOT_RUN]:,} not run" if counts[Outcome.NOT_RUN] else ""
+    missing = _not_run(results)
     if missing or run.stop or run.gaps:
         return Verdict.INCOMPLETE, "; ".join(filter(None, [*run.gaps, missing, why]))
     if executed(counts):
@@ -49,8 +51,33 @@ def _decide(run: Run, results: Sequence[Result]) -> tuple[Verdict, str]:
     return Verdict.INCOMPLETE, "no test executed"
 
 
+def coverage(run: Run, results: Sequence[Result]) -> str:
+    """How much of the suite a run under --budget has tried."""
+    tried = [one for one in results if one.attempts and not one.is_file]
+    collected = sum(one.total for one in run.collections)
+    files = len({task_of(one.key) for one in tried})
+    tasks = run.plan.of_shard(run.options.shard) if run.plan else []
+    # The tests of a file that was never imported cannot be counted.
+    reached = {task_of(one.key) for one in results if one.attempts}
+    reached |= {(one.file, one.variant) for one in run.collections}
+    if all(task.key in reached for task in tasks):
+        whole = f"{count(collected, 'test')} ({100 * len(tried) // max(collected, 1)}%)"
+    else:
+        whole = f"over {count(collected, 'test')}"
+    return f"a sample of {len(tried):,} of {whole}, from {files:,} of {count(len(tasks), 'file')}"
+
+
+def _not_run(results: Sequence[Result]) -> str:
+    missing = [one for one in results if one.outcome is Outcome.NOT_RUN]
+    if files := [one.label for one in missing if one.is_file and not one.attempts]:
+        whole = f"{count(len(files), 'whole file')} not run ({some(files, 3)})"
+        tests = len(missing) - len(files)
+        return f"{count(tests, 'test')} and {whole}" if tests else whole
+    return f"{len(missing):,} not run" if missing else ""
+
+
 def _others_have_tests(run: Run, results: Sequence[Result]) -> bool:
-    if not run.plan or run.options.num_shards == 1:
+    if not run.plan or run.options.num_shards == 1 or run.options.budget:
         return False
     whole_files = len(run.plan.of_shard(run.options.shard)) < len(run.plan.tasks)
     own = sum(not (one.is_file and one.outcome is Outcome.SKIPPED) for one in results)

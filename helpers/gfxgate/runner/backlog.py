@@ -1,6 +1,6 @@
 """The work that is left, as jobs in the order in which they should start."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from gfxgate.records import Key, Task
 from gfxgate.results.ledger import Ledger
@@ -8,6 +8,10 @@ from gfxgate.rules.match import hides_file
 from gfxgate.runner.job import Job
 from gfxgate.runner.pool import Exclusivity
 from gfxgate.runner.retries import Retries
+
+
+def _is_suspected(job: Job) -> bool:
+    return job.exclusivity is Exclusivity.MACHINE and not job.task.distributed
 
 
 class Backlog:
@@ -29,9 +33,7 @@ class Backlog:
             for test in tests:
                 self.retries.consider(job.task, test)
         # What may have killed the machine runs last.
-        self._jobs.sort(
-            key=lambda job: job.exclusivity is Exclusivity.MACHINE and not job.task.distributed
-        )
+        self._jobs.sort(key=_is_suspected)
 
     def open_jobs(self) -> list[Job]:
         return [job for job in (*self.retries.jobs, *self._jobs) if self.is_open(job)]
@@ -66,6 +68,19 @@ class Backlog:
         elif not self.retries.is_queued((name, task.variant)):
             self.add(task, [name])
             self.retries.consider(task, name)
+
+    def withhold(self, task: Task) -> list[str]:
+        """Take a file's tests out of the queue, apart from retries. `add` queues them again."""
+        tests: list[str] = []
+        for job in (job for job in self._jobs if job.task is task):
+            tests += job.pending
+            job.pending.clear()
+        return tests
+
+    def reorder(self, positions: Mapping[Key, int]) -> None:
+        """Start the files in the order of their positions. What must run alone, because it may
+        have killed the machine, goes before them: later, no time may be left for it."""
+        self._jobs.sort(key=lambda job: (not _is_suspected(job), positions.get(job.task.key, 0)))
 
     def abandon(self, task: Task) -> None:
         """Start no more processes on a file."""

@@ -16,6 +16,7 @@ from gfxgate.runner import blame, messages, recovery
 from gfxgate.runner.backlog import Backlog
 from gfxgate.runner.intake import Intake
 from gfxgate.runner.pool import Pool
+from gfxgate.runner.sampler import Budget, Sampler
 from gfxgate.runner.scheduler import Scheduler, kill_all
 from gfxgate.runner.system import GpusChecked, Incoming, Journal, System
 from gfxgate.runner.triage import Triage
@@ -48,6 +49,7 @@ class Supervisor:
         intake: Intake,
         journal: Journal,
         hooks: Hooks,
+        budget: Budget | None = None,
     ) -> None:
         self._system = system
         self._options = options = ledger.run.options
@@ -63,6 +65,9 @@ class Supervisor:
         )
         self._scheduler = Scheduler(system, options, pool, backlog)
         self._triage = Triage(system, ledger, self._record, pool, backlog, self._scheduler)
+        self._sampler = budget and Sampler(
+            budget, system.now, ledger, self._record, pool, backlog, self._scheduler
+        )
 
     def run(self) -> Stop | None:
         """Work until all is done, or return why not."""
@@ -74,9 +79,13 @@ class Supervisor:
                     for message in batch:
                         self._handle(name, message)
                 self._enforce_deadlines()
+                if self._sampler:
+                    self._sampler.steer()
                 self._flush()
                 working = self._scheduler.working
                 self._hooks.on_tick((w.activity, w.seconds_in_phase) for w in working if w.slot)
+            if self._sampler and not self._triage.machine_faults.stop:
+                self._sampler.finish()
             return self._triage.machine_faults.stop
         finally:
             self._shut_down()
@@ -103,6 +112,8 @@ class Supervisor:
         self._flush()
 
     def _has_work(self) -> bool:
+        if self._sampler and self._sampler.is_over:
+            return False
         if self._scheduler.working or self._triage.checks or self._backlog.open_jobs():
             return True
         self._triage.check_at_the_end()
@@ -167,6 +178,8 @@ class Supervisor:
             self._record(event)
         if (collected := self._ledger.collected[task.key]) is not earlier:
             self._backlog.add(task, collected.ids[len(earlier.ids) if earlier else 0 :])
+        if self._sampler:
+            self._sampler.on_collected(task, job.startup_seconds)
         if not job.tests_run:
             job.last_progress = self._system.now()
 
