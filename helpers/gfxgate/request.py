@@ -37,6 +37,8 @@ class Request:
     """The run that is being resumed."""
     venv: Path | None = None
     """Where the caller wants the venv to be, as nox does."""
+    build: str = ""
+    """The build that an earlier suite of the same command tested."""
 
     @classmethod
     def of(cls, options: Options, catalog: Catalog, venv: Path | None = None) -> "Request":
@@ -80,7 +82,7 @@ class Request:
             family,
             options.python,
             options.index,
-            version or options.torch_version,
+            version or self.build or options.torch_version,
         )
 
     def venv_path(self, family: Family) -> Path:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from gfxgate import ids
 from gfxgate.errors import StopKind
 from gfxgate.options import Options
+from gfxgate.planning.ranking import Ranking
 from gfxgate.records import Cell, Gpu, Plan, Run, Stop, Task, Wheel
 from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import Outcome
@@ -22,6 +23,7 @@ from gfxgate.results.verdict import concluded
 from gfxgate.runner import messages
 from gfxgate.runner.intake import Intake
 from gfxgate.runner.pool import Pool
+from gfxgate.runner.sampler import Budget
 from gfxgate.runner.supervisor import Hooks, Supervisor
 from gfxgate.runner.system import GpuFault, GpusChecked
 
@@ -252,7 +254,7 @@ class Machine:
             rules=tuple(rules),
             started="2026-01-01T00:00:00",
         )
-        self.journal = Journal(self)
+        self.journal, self.ranking = Journal(self), Ranking()
         self.time, self.seconds_to_die, self.started, self.checks = 0, 0.01, 0, 0
         self.imports, self.executions, self.log = Counter(), Counter(), []
         self.in_flight, self.faults, self.shown, self.warnings = {}, {}, [], []
@@ -281,9 +283,10 @@ class Machine:
         self.ledger = Ledger(self.run, self.journal.events)
         pool = Pool(self.gpus, options.workers, options.gpu_policy, self.gpus_needed)
         hooks = Hooks(should_stop, self.show, lambda doing: None, self.warnings.append)
-        intake = Intake(self.run, {})
+        budget = Budget(options.budget, self.ranking) if options.budget else None
+        intake = Intake(self.run, self.ranking.durations, budget and self.ranking)
         try:
-            stop = Supervisor(self, pool, self.ledger, intake, self.journal, hooks).run()
+            stop = Supervisor(self, pool, self.ledger, intake, self.journal, hooks, budget).run()
         except Died:
             self.ledger = Ledger(self.run, self.journal.events)
             stop = Stop(StopKind.UNFINISHED, "killed")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
 from gfxgate import console, options
+from gfxgate.cli import run_suites
 from gfxgate.cli.parsing import Parser
 from gfxgate.errors import BadInput
 from gfxgate.options import DECLARED, Role
@@ -19,6 +20,29 @@ _GROUPS = {
     "how they run": Role.TEST_ENV | Role.WORKERS | Role.LIMITS | Role.RETRIES,
     "this command": Role.OF_ONE_COMMAND,
 }
+_SHORT_HELP = """\
+usage: gfxgate run [OPTION...] [ID...] [-- PYTEST-ARG...]
+
+Run PyTorch's tests against a wheel, and give a verdict.
+
+examples:
+  gfxgate run --torch 2.14 --suite smoke companions core
+  gfxgate run --torch nightly --budget 20m --history history.sqlite
+  gfxgate run --venv .venv --pytorch-dir pytorch test_nn.py -k conv
+
+common options:
+  --torch CHANNEL   nightly, or a release such as 2.14: its newest wheel
+  --wheel FILE      a local wheel; repeatable
+  --venv DIR        the torch in this environment, with nothing installed
+  --family NAME     such as gfx110X, gfx942 or cpu (detected)
+  --suite NAME...   smoke, companions, core, libraries, default... (core)
+  ID..., -k EXPR    only these files, classes or tests
+  --budget TIME     the sample that is worth most in this time
+  --out DIR         the run's folder; --resume finishes the run in it
+  --dry-run         show what would be installed, fetched and run
+
+Exits 0 if passed, 1 if failed, 2 on bad input, 3 if blocked, 4 if incomplete.
+`gfxgate run --help` lists every option, with TheRock's flags."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +97,7 @@ def _settings(name: str) -> dict[str, Any]:
     """The arguments of `add_argument` that follow from an option's declaration and type."""
     option, kind, default = DECLARED[name], options.type_of(name), options.default_of(name)
     shown = "" if not default else " (on)" if default is True else f" ({default})"
+    shown += f" [${option.variable}]" if option.variable else ""
     settings: dict[str, Any] = {"help": option.help + shown, "default": argparse.SUPPRESS}
     if kind is bool:
         return settings | {"action": argparse.BooleanOptionalAction if default else "store_true"}
@@ -84,9 +109,24 @@ def _settings(name: str) -> dict[str, Any]:
     return settings | ({"action": "append"} if get_origin(kind) is tuple else {})
 
 
-def new_parser() -> Parser:
-    parser = Parser(prog="gfxgate run")
+class _ShowShortHelp(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        console.say(_SHORT_HELP)
+        parser.exit()
+
+
+def add_to_run(parser: Parser) -> None:
+    """The flags of `gfxgate run` itself. `parser` must have been made with add_help=False."""
+    parser.usage = "gfxgate run [OPTION...] [ID...] [-- PYTEST-ARG...]"
+    parser.add_argument("-h", action=_ShowShortHelp, nargs=0, help="show the common options")
+    parser.add_argument("--help", action="help", help="show every option")
+    parser.rewrite = run_suites.joined
     add_to(parser)
+
+
+def new_parser() -> Parser:
+    parser = Parser(prog="gfxgate run", add_help=False)
+    add_to_run(parser)
     return parser
 
 

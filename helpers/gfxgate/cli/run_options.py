@@ -17,8 +17,12 @@ from gfxgate.request import previous_run
 from gfxgate.text import nearest
 
 
+def with_variables(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return _from_variables(flags) | dict(flags)
+
+
 def resolve(flags: Mapping[str, Any], catalog: Catalog) -> Options:
-    given = with_shards_checked(_from_variables(flags) | dict(flags))
+    given = with_shards_checked(with_variables(flags))
     given |= {name: tuple(names.joined(given[name])) for name in given.keys() & {"ids", "include"}}
     options = Options(**(defaults(catalog) | given))
     previous = previous_run(options)
@@ -59,7 +63,9 @@ def _words(key: str, value: object, flags: Mapping[str, str]) -> Iterator[str]:
     option = DECLARED.get(name.replace("-", "_"))
     if isinstance(value, float) and option and option.parse is not values.seconds:
         raise BadInput(f"put {key} in quotes, or make it whole; to TOML, a bare 2.10 is 2.1.")
-    if value is True:
+    if name == "suite" and isinstance(value, list):
+        yield f"{flags[name]}={','.join(map(str, value))}"
+    elif value is True:
         yield flags[name]
     elif value is False:
         yield from [flags[f"no-{name}"]] if f"no-{name}" in flags else []

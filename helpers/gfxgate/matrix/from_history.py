@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gfxgate import console, paths
-from gfxgate.history import baseline
+from gfxgate.history import baseline, hints
 from gfxgate.history.storage.reading import History
 from gfxgate.matrix import Matrix
 from gfxgate.records import digest
@@ -32,7 +32,7 @@ def save_durations(matrix: Matrix, history: History, folder: str = "") -> str:
     get a copy, which by default is named for its content and so never changes.
     """
     cells = dict.fromkeys(job.cell for job in matrix.include)
-    times = {cell.name: baseline.durations(history, cell) for cell in cells}
+    times = {cell.name: hints.durations(history, cell) for cell in cells}
     folder = folder or str(paths.durations() / digest(times))
     for name, seconds in times.items():
         durations.save(Path(folder, f"{name}.json"), seconds)

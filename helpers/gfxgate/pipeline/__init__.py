@@ -1,28 +1,76 @@
 """The steps from a request to a verdict. A run, --install-only and --dry-run all take them."""
 
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
+from gfxgate.errors import BadInput
 from gfxgate.install.environment import Environment
 from gfxgate.interrupts import Interrupts
-from gfxgate.pipeline import device, host, measuring, preview, steps
+from gfxgate.pipeline import device, earlier, host, measuring, preview, steps
+from gfxgate.pipeline.clock import Clock
 from gfxgate.pipeline.device import Machine
+from gfxgate.pipeline.device_check import DeviceCheck
 from gfxgate.pipeline.recording import Recording as Recording
 from gfxgate.pipeline.steps import Prepared as Prepared
 from gfxgate.pipeline.workers import Workers, refuse_debuggers
-from gfxgate.records import Run, Stop
+from gfxgate.records import Run, Stop, Verdict
 from gfxgate.request import Request
 
 
 def run(request: Request) -> Recording:
     """Test a wheel. The recording has the verdict, the results and the folder."""
     refuse_debuggers(request.options)
-    recording = Recording(request)
+    return _record(request, Recording(request), DeviceCheck([request.suite]))
 
+
+def run_suites(requests: Sequence[Request]) -> Iterator[Recording]:
+    """Test one wheel with several suites, after one install and one check of the device.
+
+    Every folder gets a run.json at once, so that a suite which is never reached is `incomplete`.
+    """
+    refuse_debuggers(requests[0].options)
+    check, began = DeviceCheck([request.suite for request in requests]), time.monotonic()
+    recordings: deque[Recording] = deque()
+    try:
+        for number, request in enumerate(requests):
+            recording = Recording(request, Clock(request.options, began, len(requests) - number))
+            recording.reserve()
+            recordings.append(recording)
+        last: Run | None = None
+        for request in requests:
+            recording = recordings.popleft()
+            if last and last.stop and (last.interrupted or not check.machine):
+                recording.stop_as(last)
+            else:
+                _record(_following(last, request, check), recording, check)
+            last = recording.run
+            yield recording
+    except BadInput:
+        for recording in recordings:
+            recording.restore()
+        raise
+
+
+def _following(last: Run | None, request: Request, check: DeviceCheck) -> Request:
+    """The request, held to the last suite's build in case a newer one has been published."""
+    if not (last and check.machine):
+        return request
+    family = check.machine.family
+    if last.faults or last.verdict is Verdict.BLOCKED:
+        check.machine = None  # A GPU may have failed, so they are checked again.
+    return replace(request, build=last.version, family=family)
+
+
+def _record(request: Request, recording: Recording, check: DeviceCheck) -> Recording:
     def work() -> Stop | None:
         with ExitStack() as in_use:
             workers = Workers(request, recording, in_use)
-            prepared = prepare(request, recording.run, in_use, recording.save, workers.start_early)
+            prepared = prepare(
+                request, recording.run, in_use, recording.save, workers.start_early, check
+            )
             recording.save_plan(prepared)
             host.check_for_plan(prepared.run, prepared.machine)
             return workers.run(measuring.step(request, prepared, recording.save))
@@ -49,11 +97,13 @@ def prepare(
     in_use: ExitStack,
     save: Callable[[Run], Run] = lambda run: run,
     before_probe: Callable[[Environment, Machine | None], None] = lambda *_: None,
+    check: DeviceCheck | None = None,
 ) -> Prepared:
     """Every step before the tests. `in_use` holds the locks on the venv and the checkout.
 
     `save` gets the record after each step, so that a run that stops says how far it came.
     """
+    check = check or DeviceCheck([request.suite])
     run = save(host.recorded(run))
     host.check_disks(request.options)
     environment, family = request.environment()
@@ -63,14 +113,14 @@ def prepare(
         environment.install_wheel()
 
         before_probe(environment, None)
-        machine = device.describe(request, environment, family)
+        machine = check.describe(request, environment, family)
         run = save(host.recorded(steps.with_torch(run, machine), machine))
         before_probe(environment, machine)
-        machine = device.with_gpus(machine, request, environment)
+        machine = check.with_gpus(machine, request, environment)
         run = save(device.recorded(run, machine))
 
         run = save(steps.with_source(run, request, in_use))
-        durations = steps.durations_for(run, request)
+        durations, recent = earlier.for_plan(run, request.options)
         run = steps.with_plan(run, request, machine, durations)
         run = steps.with_packages(run, request, machine, environment)
-    return Prepared(run, machine, environment, durations)
+    return Prepared(run, machine, environment, durations, recent)

@@ -12,11 +12,12 @@ from gfxgate import console, reports
 from gfxgate.errors import BadInput, GfxgateError, StopKind, os_fault
 from gfxgate.interrupts import Interrupts, TimeLimit
 from gfxgate.masking import Mask
-from gfxgate.pipeline import host, steps
+from gfxgate.pipeline import earlier, host, steps
+from gfxgate.pipeline.clock import Clock
 from gfxgate.pipeline.steps import Prepared
 from gfxgate.records import Run, Stop
 from gfxgate.request import Request
-from gfxgate.results import durations, journal
+from gfxgate.results import journal
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.ledger import Ledger
 from gfxgate.results.outcomes import Result
@@ -29,11 +30,11 @@ INTERRUPTED = Stop(StopKind.INTERRUPTED, "interrupted; --resume with the same --
 class Recording:
     """A run, its folder, and its results once it has ended."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, clock: Clock | None = None) -> None:
+        self.clock = clock or Clock(request.options)
         self.run = steps.begin(request)
         self._request = request
-        self._began = time.monotonic()
-        self._interrupts = Interrupts(request.options.time_limit)
+        self._reserved = False
         self._mask = Mask.of(os.environ, request.options.credentials())
         out = request.options.out
         self.folder = RunFolder(Path(out)) if out else RunFolder.dated(request.cell.name)
@@ -41,15 +42,20 @@ class Recording:
         self._ledger: Ledger | None = None
         self._earlier_attempts = 0
 
+    def reserve(self) -> None:
+        """Mark the folder as that of an unfinished run, before the run's turn has come."""
+        with self.folder.claimed(resume=self._request.options.resume):
+            if not self._request.previous:
+                self.save(self.run)
+        self._reserved = True
+
     def save(self, run: Run) -> Run:
         self.run = run
         self.folder.write_run(run)
         return run
 
     def save_plan(self, prepared: Prepared) -> None:
-        """The durations go with the plan, because --resume must divide files the same way."""
-        if prepared.durations:
-            durations.save(self.folder.durations, prepared.durations)
+        earlier.keep_in(self.folder, prepared.durations, prepared.recent)
         self.save(prepared.run)
 
     def begin_tests(self) -> Ledger:
@@ -65,14 +71,7 @@ class Recording:
     def should_stop(self) -> Stop | None:
         if self._interrupts.requested:
             return INTERRUPTED
-        limit = self.run.options.time_limit
-        return self._out_of_time() if 0 < limit < time.monotonic() - self._began else None
-
-    def _out_of_time(self) -> Stop:
-        limit = self.run.options.time_limit
-        return Stop(
-            StopKind.TIME_LIMIT, f"stopped by --time-limit {limit:g}; --resume runs the rest"
-        )
+        return self.clock.out_of_time() if self.clock.is_past_time_limit else None
 
     def keep(self, work: Callable[[], Stop | None]) -> None:
         """Do the work, and record whatever stops it.
@@ -80,8 +79,9 @@ class Recording:
         Bad input that is found before any test has a result leaves the folder as it was.
         """
         options = self._request.options
+        self._began, self._interrupts = time.monotonic(), Interrupts(self.clock.for_set_up)
         with (
-            self.folder.claimed(resume=options.resume),
+            self.folder.claimed(resume=options.resume or self._reserved),
             self._interrupts.caught(),
             console.kept_warnings() as warnings,
         ):
@@ -92,12 +92,12 @@ class Recording:
                 stop = work()
             except (GfxgateError, OSError) as caught:
                 if isinstance(caught, BadInput) and self._attempts() == self._earlier_attempts:
-                    self._restore()
+                    self.restore()
                     raise
                 error = os_fault(caught) if isinstance(caught, OSError) else caught
                 stop = Stop(error.kind, self._mask.text(redact(str(error))))
             except TimeLimit:
-                stop = self._out_of_time()
+                stop = self.clock.out_of_time()
             except KeyboardInterrupt:
                 stop = INTERRUPTED
             self._interrupts.defer()
@@ -105,7 +105,17 @@ class Recording:
         if self._interrupts.requested and not self.run.interrupted:
             raise KeyboardInterrupt  # Too late for this run, but a search must not start the next.
 
-    def _restore(self) -> None:
+    def stop_as(self, other: Run) -> None:
+        """End before the first step, for the reason that stopped another suite of the command."""
+        if self._request.previous and self._request.previous.finished:
+            self.run, self.results = self.folder.load()
+            return
+        cell = replace(other.cell, suite=self.run.cell.suite)
+        self.run = replace(self.run, cell=cell, wheel=other.wheel, hosts=other.hosts)
+        self.keep(lambda: other.stop)
+
+    def restore(self) -> None:
+        """Leave the folder as it was before this command."""
         if self._request.previous:
             self.folder.write_run(self._request.previous)
         else:

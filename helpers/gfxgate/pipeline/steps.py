@@ -1,9 +1,8 @@
 """The steps before the tests. Each takes the record of the run, and returns a fuller one."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,11 +16,10 @@ from gfxgate.install.environment import Environment
 from gfxgate.pipeline.device import Machine
 from gfxgate.planning import plan, sources
 from gfxgate.planning.suites import FileSelector
-from gfxgate.records import Cell, Run, Wheel
+from gfxgate.records import Run, Wheel
 from gfxgate.request import Request
-from gfxgate.results import durations
 from gfxgate.results.durations import Durations
-from gfxgate.results.folder import RunFolder
+from gfxgate.results.recent import Recent
 from gfxgate.rules.conditions import Setup
 from gfxgate.text import count
 from gfxgate.tree import TestTree
@@ -35,6 +33,7 @@ class Prepared:
     machine: Machine
     environment: Environment
     durations: Durations
+    recent: Recent = field(default_factory=dict)
 
 
 def now() -> str:
@@ -99,27 +98,6 @@ def channel_of(run: Run, request: Request) -> Channel:
 def tree_of(run: Run, request: Request) -> TestTree | None:
     """The run's tests. None under --dry-run, if they would have to be fetched."""
     return run.source.tree if run.source else request.suite.tree
-
-
-def durations_for(run: Run, request: Request) -> Durations:
-    options = request.options
-    if run.plan:
-        kept = RunFolder(Path(options.out)).durations
-        return durations.read(kept) if kept.is_file() else {}
-    if options.durations:
-        return durations.load(Path(options.durations), run.cell)
-    return _durations_in_history(Path(options.history), run.cell) if options.history else {}
-
-
-def _durations_in_history(path: Path, cell: Cell) -> Durations:
-    from gfxgate.history import baseline
-    from gfxgate.history.storage import reading
-
-    if not path.exists():
-        console.warn(f"there is no history in {path} yet, so the plan has no durations")
-        return {}
-    with reading.opened(path) as history:
-        return baseline.durations(history, cell)
 
 
 def with_plan(run: Run, request: Request, machine: Machine, seconds: Durations) -> Run:

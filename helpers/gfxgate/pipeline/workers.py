@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
-from gfxgate import ids
+from gfxgate import console, ids
 from gfxgate.errors import BadInput, GfxgateError
 from gfxgate.install.environment import Environment
 from gfxgate.machine.gpus import choose
@@ -14,6 +14,7 @@ from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.recording import Recording
 from gfxgate.pipeline.steps import Prepared
 from gfxgate.pipeline.worker_config import Inputs
+from gfxgate.planning.ranking import Ranking
 from gfxgate.records import Gpu, Stop, Task
 from gfxgate.reports.progress import Progress
 from gfxgate.request import Request
@@ -23,7 +24,9 @@ from gfxgate.runner.intake import Intake
 from gfxgate.runner.local import LocalSystem
 from gfxgate.runner.pool import Pool
 from gfxgate.runner.process import WorkerConfig
+from gfxgate.runner.sampler import Budget
 from gfxgate.runner.supervisor import Hooks, Supervisor
+from gfxgate.text import duration
 from gfxgate.tree import TestTree
 
 
@@ -65,13 +68,17 @@ class Workers:
         variables = worker_config.recorded_variables(config, inputs)
         recording.save(replace(recording.run, variables=variables))
 
-        ledger, intake = recording.begin_tests(), Intake(recording.run, prepared.durations)
+        ledger, budget = recording.begin_tests(), None
+        if self._request.options.budget:
+            ranking = Ranking(inputs.tree, prepared.durations, prepared.recent)
+            budget = Budget(recording.clock.for_sample, ranking)
+            console.step("budget", f"{duration(max(0, budget.seconds))} for the tests")
+        intake = Intake(recording.run, prepared.durations, budget.ranking if budget else None)
         with Progress(ledger) as progress:
             hooks = Hooks(recording.should_stop, progress.on_event, progress.on_tick)
             writer = journal.Writer(recording.folder.journal)
-            return Supervisor(
-                system, pool_for(self._request, inputs), ledger, intake, writer, hooks
-            ).run()
+            pool = pool_for(self._request, inputs)
+            return Supervisor(system, pool, ledger, intake, writer, hooks, budget).run()
 
     def _open(self, inputs: Inputs) -> tuple[WorkerConfig, LocalSystem]:
         request, size = self._request, pool_for(self._request, inputs).size

@@ -51,9 +51,13 @@ def load(path: Path, cell: Cell) -> Durations:
     for own in (path / f"{cell.name}.json", path / "durations" / f"{cell.name}.json"):
         if own.is_file():
             return read(own)
-    runs = [(one.read_run(), one) for one in folder.find([str(path)])]
-    if not runs:
+    if not (runs := runs_for(path, cell)):
         console.warn(f"{path} has no durations for {cell.name}, so the plan rests on guesses")
+    return of(result for one in runs for result in one.load()[1])
+
+
+def runs_for(path: Path, cell: Cell) -> list[folder.RunFolder]:
+    """The cell's runs below `path`, or all that are there if it has none. The oldest is first."""
+    runs = [(one.read_run(), one) for one in folder.find([str(path)])]
     chosen = [pair for pair in runs if pair[0].cell == cell] or runs
-    chosen.sort(key=lambda pair: pair[0].started)
-    return of(result for _, one in chosen for result in one.load()[1])
+    return [one for _, one in sorted(chosen, key=lambda pair: pair[0].started)]

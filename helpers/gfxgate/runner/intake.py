@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from gfxgate import ids
 from gfxgate.planning import shards
 from gfxgate.planning.plan import hiding_rule
+from gfxgate.planning.ranking import Ranking
 from gfxgate.records import Key, Run, Task, digest
 from gfxgate.results.durations import Durations
 from gfxgate.results.journal import Attempted, Collected, Event
@@ -19,10 +20,12 @@ _MOST_COLLECTIONS = 4
 
 
 class Intake:
-    def __init__(self, run: Run, durations: Durations) -> None:
+    def __init__(self, run: Run, durations: Durations, ranking: Ranking | None = None) -> None:
+        """With a `ranking`, each file's tests are recorded, and so run, in its order."""
         self._options = run.options
         self._matcher = Matcher(run.rules)
         self._durations = durations
+        self._ranking = None if run.options.in_order else ranking
         self._excluded = [ids.normalize(n) for n in run.options.exclude if not ids.is_file(n)]
         self._seen: defaultdict[Key, set[int]] = defaultdict(set)
         """For each task, a hash of each different list of tests that a process collected."""
@@ -53,7 +56,10 @@ class Intake:
 
         if not earlier:
             seconds = self._durations.get(task.variant, {})
-            own = shards.part(selected, task.shares, self._options.shard, seconds)
+            # Ranked first, so that the shards' samples add up to a sample of the whole file.
+            own = shards.part(
+                self._ranked(task, selected), task.shares, self._options.shard, seconds
+            )
             yield self._collected(task, found, own, selected)
             for name in sorted(set(absent).intersection(own)):
                 hint = nearest(name, everything[:5000])
@@ -107,6 +113,12 @@ class Intake:
             speedups=found.speedups,
             empty=not (everything or selected),
         )
+
+    def _ranked(self, task: Task, tests: list[str]) -> list[str]:
+        if not self._ranking:
+            return tests
+        ruled = dict(self._matcher.match(task.file, tests, task.variant))
+        return self._ranking.order(task, tests, ruled)
 
     def _selected(self, task: Task, tests: list[str]) -> list[str]:
         if task.ids:
