@@ -18,6 +18,8 @@ from gfxgate.versions import NIGHTLY, SERIES
 
 SETTINGS = "gfxgate.toml"
 SMOKE = "smoke"
+CHECK = "check"
+"""The suite of `gfxgate check`: the files of smoke that run without pytest."""
 ALL_LISTED = "*"
 """In packages.beyond-core: all that the checkout lists, less what is denied."""
 OS = Literal["linux", "windows"]
@@ -69,7 +71,9 @@ class Suite(_Entry, frozen=True, kw_only=True):
     def tree(self) -> TestTree | None:
         """Its own tests. None means that they are in a PyTorch checkout."""
         if self.kind == "bundled":
-            return TestTree.folder(Path(__file__).with_name(self.folder or SMOKE))
+            return TestTree.folder(
+                Path(__file__).with_name(self.folder or SMOKE), plain=self.name == CHECK
+            )
         return TestTree.folder(Path(self.folder).expanduser().resolve()) if self.folder else None
 
     @property

@@ -18,7 +18,7 @@ from gfxgate.text import first_line
 
 INTERRUPTED = 130
 _GROUPS = {
-    "Test a wheel": {"run": "run", "inspect": "inspect"},
+    "Test a wheel": {"check": "check", "run": "run", "inspect": "inspect"},
     "Find the cause of a failure": {
         "debug": "debug",
         "replay": "investigate",

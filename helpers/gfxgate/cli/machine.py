@@ -22,7 +22,7 @@ def add_commands(commands: Commands) -> None:
     parser = command(commands, "doctor", check_machine)
     parser.add_argument("--family", default="", help="the family that the machine should have")
     parser.add_argument(
-        "--venv", type=values.path, default="", help="probe with this environment's torch"
+        "--venv", type=values.path, default="", help="the torch to probe with (the active one)"
     )
     parser.add_argument("--device-timeout", type=values.seconds, default=120, metavar="S")
 

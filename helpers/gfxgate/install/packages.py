@@ -43,6 +43,8 @@ def needs(
     catalog: Catalog, suite: Suite, tree: TestTree, names: Iterable[str], own_pins: Iterable[str]
 ) -> Needs:
     """What the files of `tree` that are called `names` need. `own_pins` are those of --pin."""
+    if tree.plain:
+        return Needs(())
     lists = catalog.packages
     user_pins = tuple(map(Requirement, own_pins))
     named = suite.packages or lists.always

@@ -18,7 +18,8 @@ _OTHER_SETTINGS = ("pytest.toml", ".pytest.ini", "pyproject.toml", "tox.ini", "s
 def worker_command(python: Path, options: Options, *, preload: bool, tree: TestTree) -> list[str]:
     """With `preload`, the worker imports torch while it waits for its file."""
     flags = ["--fast"] * options.speedups + ["--preload"] * preload
-    return [*_interpreter(python, tree), str(INSIDE / "gfxgate_worker.py"), *flags]
+    script = "gfxgate_plain_worker.py" if tree.plain else "gfxgate_worker.py"
+    return [*_interpreter(python, tree), str(INSIDE / script), *flags]
 
 
 def foreground_command(
@@ -29,6 +30,8 @@ def foreground_command(
     Start it in `working_directory(tree, scratch)`.
     """
     tree = _resolved(tree)
+    if tree.plain:
+        return plain_command(python, tree, test)
     return [
         *_interpreter(python, tree),
         *map(str, (INSIDE / "gfxgate_foreground.py", tree.root, tree.tests)),
@@ -43,6 +46,8 @@ def plain_command(
     python: Path | str, tree: TestTree, test: str, pytest_args: Sequence[str] = ()
 ) -> list[str]:
     """Runs one id without gfxgate, as PyTorch's CI would. Start it in `tree.tests`."""
+    if tree.plain:
+        return [str(python), str(INSIDE / "gfxgate_plain.py"), str(tree.tests), test]
     file = ids.file_of(test)
     if tree.is_checkout and _calls_run_tests(tree.path_of(file)):
         only = [] if ids.is_file(test) else ["--pytest-single-test", test]
@@ -120,7 +125,7 @@ def order_for(
 def _resolved(tree: TestTree) -> TestTree:
     """pytest starts in the root, and so sees the paths with the links in the root resolved."""
     root = tree.root.resolve()
-    return TestTree(root, root / tree.tests.relative_to(tree.root))
+    return TestTree(root, root / tree.tests.relative_to(tree.root), tree.plain)
 
 
 def _needs_no_plugins(tree: TestTree) -> bool:
