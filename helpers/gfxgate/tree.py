@@ -15,14 +15,16 @@ class TestTree:
     """pytest's root folder."""
     tests: Path
     """The folder that ids are relative to."""
+    plain: bool = False
+    """Its tests are run without pytest, and need no package but torch."""
 
     @classmethod
     def checkout(cls, root: str | Path) -> "TestTree":
         return cls(Path(root), Path(root, TEST_FOLDER))
 
     @classmethod
-    def folder(cls, path: str | Path) -> "TestTree":
-        return cls(Path(path), Path(path))
+    def folder(cls, path: str | Path, *, plain: bool = False) -> "TestTree":
+        return cls(Path(path), Path(path), plain)
 
     @property
     def is_checkout(self) -> bool:

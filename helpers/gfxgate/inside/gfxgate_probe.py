@@ -1,6 +1,7 @@
 """Looks at the torch of this environment, and tries it on a device.
 
 Usage: gfxgate_probe.py [describe] [list] [memory] [cpu | cuda] [CHECKS.py]
+       gfxgate_probe.py find
 
 Prints all it knows as a line of JSON before each stage, so the last line says where it stopped.
 """
@@ -44,7 +45,6 @@ def describe(torch: Any) -> None:
     found["commit"] = getattr(torch.version, "git_version", None) or ""
     found["kind"] = "rocm" if hip else "cuda" if cuda else "cpu"
     found["rocm"] = getattr(torch.version, "rocm", None) or hip or ""
-    found["packages"] = installed_packages()
     found["version"] = str(torch.__version__)
     # torch.cuda.get_arch_list() gives nothing unless a GPU works.
     flags = getattr(getattr(torch, "_C", None), "_cuda_getArchFlags", None)
@@ -92,8 +92,10 @@ def main(stages: list[str]) -> None:
     spec = importlib.util.find_spec("torch")
     # A bare folder named torch, as a removed wheel may leave, has no origin.
     found["site"] = os.path.dirname(os.path.dirname(spec.origin)) if spec and spec.origin else ""
+    if "describe" in stages:
+        found["packages"] = installed_packages()
     reach("import")
-    if not found["site"]:
+    if not found["site"] or stages == ["find"]:
         return
     import torch
 

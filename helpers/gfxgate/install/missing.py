@@ -35,6 +35,8 @@ class PackageCheck:
 
     def for_files(self, needs: Needs) -> tuple[str, ...]:
         """The missing packages that the files import. Raises if none of the files could run."""
+        if not needs.packages:
+            return ()
         requirements = [*needs.packages, *needs.companions, *map(name_of, needs.optional)]
         requirements += needs.optional_companions
         conftest = [needs.conftest] if needs.conftest else []
@@ -53,8 +55,9 @@ class PackageCheck:
     def for_any_suite(self, requirements: Sequence[str]) -> None:
         """Raises if pytest or torch's test harness cannot start, and warns of other absences."""
         found = self._ask(requirements, ())
-        if "pytest" in found.absent or found.of_harness:
-            raise MachineFault(self._advice(found.absent, requirements, "so no test can run"))
+        if essential := (found.absent & {"pytest"}) | found.of_harness:
+            effect = "so no test can run (`gfxgate check` needs only torch)"
+            raise MachineFault(self._advice(found.absent, requirements, effect, essential))
         if found.absent:
             console.warn(self._advice(found.absent, requirements, "which PyTorch's tests import"))
 
@@ -74,17 +77,27 @@ class PackageCheck:
                 "Check that it runs, and is Python 3.10 or later."
             ) from None
 
-    def _advice(self, missing: set[str], requirements: Sequence[str], effect: str) -> str:
+    def _advice(
+        self, missing: set[str], requirements: Sequence[str], effect: str, cause: Iterable[str] = ()
+    ) -> str:
+        """`cause` is the part of `missing` that has the effect, if not all of it does."""
         # A companion from the usual index would replace the torch under test.
         ordinary = [one for one in requirements if name_of(one) in missing - set(COMPANIONS)]
-        command = [*self._installer(), *dict.fromkeys(ordinary)]
+        installer = pip_of(self.python, "install", has_pip=not self._ask(["pip"], ()).absent)
+        command = [*installer, *dict.fromkeys(ordinary)]
         steps = [f"Install with: {shell_command(command, THIS_OS)}"] if ordinary else []
         steps += [
             f"Take {name} from the index of this torch." for name in missing & set(COMPANIONS)
         ]
-        return "\n".join([f"{self.python} lacks {', '.join(sorted(missing))}, {effect}.", *steps])
+        return "\n".join(
+            [f"{self.python} lacks {', '.join(sorted(cause or missing))}, {effect}.", *steps]
+        )
 
-    def _installer(self) -> list[str]:
-        if self._ask(["pip"], ()).absent:  # uv makes venvs without it.
-            return ["uv", "pip", "install", "--python", str(self.python)]
-        return [str(self.python), "-m", "pip", "install"]
+
+def pip_of(python: Path, verb: str, *, has_pip: bool) -> list[str]:
+    """The first words of a pip command for this Python. uv makes venvs that have no pip."""
+    return (
+        [str(python), "-m", "pip", verb]
+        if has_pip
+        else ["uv", "pip", verb, "--python", str(python)]
+    )

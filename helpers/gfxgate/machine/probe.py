@@ -89,6 +89,10 @@ class Prober:
             raise error
         return found
 
+    def has_torch(self) -> bool:
+        """This imports nothing, so it is quick."""
+        return bool(self._probe(["find"], NONE_VISIBLE, "the CPU")[0].site)
+
     def installed(self) -> Torch:
         """As much as torch says of itself with no GPU. A fault leaves the fields empty."""
         return self._probe(["describe"], NONE_VISIBLE, "the CPU")[0]
