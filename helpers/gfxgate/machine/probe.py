@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from gfxgate import processes, signs
+from gfxgate import inspection, processes, signs
 from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault, NoWheel, os_fault
 from gfxgate.machine import driver, libraries
 from gfxgate.machine.visibility import NONE_VISIBLE, Visibility
@@ -131,20 +131,22 @@ class Prober:
 
     def _health(self, gpu: Gpu, stages: list[str]) -> Health:
         try:
-            found, error = self._probe(stages, self.visibility.showing([gpu.mask]), str(gpu))
+            found, error = self._probe(
+                stages, self.visibility.showing([gpu.mask]), str(gpu), gpu.target
+            )
         except OSError as failure:
             return Health(gpu, os_fault(failure))
         return Health(gpu, error, found.free_memory, found.memory)
 
     def _probe(
-        self, stages: list[str], visible: Mapping[str, str], subject: str
+        self, stages: list[str], visible: Mapping[str, str], subject: str, target: str = ""
     ) -> tuple[Torch, GfxgateError | None]:
         done = self._run("gfxgate_probe.py", stages, visible)
         reports = re.findall(r'(?m)^\{"stage".*\}', done.stdout)
         found = msgspec.json.decode(reports[-1], type=Torch) if reports else Torch()
         if found.stage == "done":  # Whether the process then exits does not matter.
             return found, None
-        return found, self._error_of(found, done, subject)
+        return found, self._error_of(found, done, subject, target)
 
     def _run(
         self, script: str, arguments: list[str], visible: Mapping[str, str]
@@ -154,7 +156,9 @@ class Prober:
             environ = {**libraries.private_state(Path(folder)), **self.environ, **visible}
             return processes.run(command, environ, Path(folder), self.timeout)
 
-    def _error_of(self, found: Torch, done: processes.Finished, subject: str) -> GfxgateError:
+    def _error_of(
+        self, found: Torch, done: processes.Finished, subject: str, target: str
+    ) -> GfxgateError:
         """Decide whether a failed probe is the wheel's fault or the machine's."""
         if done.code is None:
             cause = f"the probe was at `{found.stage}` after {self.timeout:g} s"
@@ -168,9 +172,11 @@ class Prober:
         if sign := signs.of_machine(output):
             return MachineFault(f"{sign.meaning}: {details}\n{sign.advice}")
         if found.stage == "import" and done.code is not None:
+            details += _gaps_in(found, "")
             return BrokenWheel(f"torch does not import: {details}\nTry another build.")
         # This comes before the hang, since a process may stall while it writes a GPU core dump.
         if sign := signs.of_wheel(output):
+            details += _gaps_in(found, target)
             return BrokenWheel(f"{sign.meaning}, on {subject}: {details}\n{sign.advice}")
         if done.code is None:
             return MachineFault(
@@ -183,6 +189,12 @@ class Prober:
                 "Make sure that it was built for this target, or try another build."
             )
         return MachineFault(f"{subject} does not work: {details}\n{driver_advice(details)}")
+
+
+def _gaps_in(torch: Torch, target: str) -> str:
+    """Lines that name the libraries which are absent or have no code for the target."""
+    gaps = inspection.explain(Path(torch.site), target) if torch.site else ""
+    return gaps and f"\n{gaps}"
 
 
 def driver_advice(output: str = "") -> str:
