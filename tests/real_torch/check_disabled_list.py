@@ -7,7 +7,6 @@ import subprocess
 import unittest
 
 import pytest
-
 from torch.testing._internal import common_utils
 
 SUFFIXES = ["", "_cpu", "_float16", "_int8", "_float8_e4m3fn", "_graphs", "_complex32", "_bool"]

@@ -15,7 +15,6 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
-
 import torch
 
 DISTRIBUTIONS = {

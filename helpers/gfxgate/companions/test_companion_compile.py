@@ -5,7 +5,6 @@ import importlib
 from typing import Any
 
 import pytest
-
 import torch
 
 
