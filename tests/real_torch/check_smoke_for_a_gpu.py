@@ -19,11 +19,11 @@ import conftest as smoke_conftest  # It sets a flag that importing the table fre
 
 # isort: split
 import pytest
-import test_smoke_operators as smoke
+import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-import torch
+import test_smoke_operators as smoke
 
 OPS = {op.full_name: op for op in smoke.op_db}
 GPU_KEYS = {torch.strided: "CUDA", torch.sparse_coo: "SparseCUDA"}

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from hypothesis import given, strategies
-
 from torch.testing._internal.common_utils import TestCase, run_tests
 
 

@@ -2,15 +2,19 @@
 
 import functools
 import os
-import re
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+from unittest import SkipTest
+
+sys.path.append(str(Path(__file__).parents[1] / "inside"))  # For gfxgate_aten.
 
 import pytest
-
 import torch
 
-NO_MAGMA = re.compile(r"(PyTorch|rebuild) with MAGMA|MAGMA library not found")
+from gfxgate_cases import cases
+from gfxgate_cases.case import seed, skipping_what_is_optional
 
 # TF32 would turn a float32 check into one of ten bits.
 torch.backends.cudnn.allow_tf32 = False
@@ -18,7 +22,7 @@ torch.backends.cudnn.allow_tf32 = False
 
 @pytest.fixture
 def device() -> str:
-    torch.manual_seed(0)
+    torch.manual_seed(seed())
     return os.environ.get("PYTORCH_TESTING_DEVICE_ONLY_FOR", "cuda")
 
 
@@ -26,13 +30,19 @@ def skipping_without_magma(test: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(test)
     def wrapper(*args: Any, **kwargs: Any) -> None:
         try:
-            test(*args, **kwargs)
-        except RuntimeError as error:
-            if NO_MAGMA.search(str(error)):
-                pytest.skip("this wheel was built without MAGMA, which is optional")
-            raise
+            with skipping_what_is_optional():
+                test(*args, **kwargs)
+        except SkipTest as reason:
+            pytest.skip(str(reason))
 
     return wrapper
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "case" in metafunc.fixturenames:
+        area = metafunc.function.__name__.removeprefix("test_")
+        chosen = [case for case in cases().values() if case.area == area]
+        metafunc.parametrize("case", chosen, ids=[case.name for case in chosen])
 
 
 def pytest_itemcollected(item: pytest.Function) -> None:

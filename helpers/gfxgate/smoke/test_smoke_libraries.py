@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
-from torch.nn import functional
-
 import torch
 from torch import nn
+from torch.nn import functional
 
 # The largest error allowed, as a part of the reference's largest value.
 TOLERANCES = {
@@ -165,6 +164,7 @@ def test_random_numbers(device: str, name: str) -> None:
     def draw(device: str, dtype: Any = torch.float32) -> Any:
         return precise(getattr(torch.empty(200_000, device=device, dtype=dtype), name)())
 
+    torch.manual_seed(0)
     first, second = draw(device), draw(device)
     torch.manual_seed(0)
     assert torch.equal(draw(device), first)

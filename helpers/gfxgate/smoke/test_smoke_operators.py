@@ -10,12 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
+import torch
 from torch.testing._internal.common_device_type import CPUTestBase, CUDATestBase
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-
-import torch
 
 HIGHER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 DTYPES = (*HIGHER, torch.int64, torch.bool)
