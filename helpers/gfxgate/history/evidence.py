@@ -13,6 +13,7 @@ from gfxgate.records import Cell, Rule
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.match import Matcher
 from gfxgate.rules.upkeep.evidence import (
+    PASSES_AFTER_FLAKINESS,
     Evidence,
     Failure,
     Observation,
@@ -31,10 +32,11 @@ _STATES: dict[int, State] = {
 }
 del _STATES[Code.COLLECTED]  # A file that works has no result.
 _PASSES = vectors.table(lambda code: _STATES.get(code) is State.PASSED)
+_FAILURES = vectors.table(lambda code: _STATES.get(code) is State.FAILED)
 
 
 def evidence_in(history: History, filters: Filters, rules: Sequence[Rule]) -> Evidence:
-    """Every run of the tests that failed or that rules name, and the last pass of the others."""
+    """Every run of the tests that fail or that rules name, and the last pass of the others."""
     evidence = Evidence()
     for test in flaky_tests(history, filters):
         for one in test.cells:
@@ -45,11 +47,20 @@ def evidence_in(history: History, filters: Filters, rules: Sequence[Rule]) -> Ev
         slots = slots_of(timeline.cell.suite)
         sources = _sources(history, timeline, slots)
         evidence.sources[timeline.cell] += sources
-        followed = timeline.failed_slots | ruled_in(timeline.cell.suite)
+        followed = set(_unsettled(timeline)) | ruled_in(timeline.cell.suite)
         _add_tests(evidence, timeline, slots, sources, followed)
         if filters.since:
             evidence.passed_earlier.update(_passed_earlier(history, timeline, slots))
     return evidence
+
+
+def _unsettled(timeline: Timeline) -> Iterator[int]:
+    """The tests that have failed and are not yet fixed. Following all would be quadratic."""
+    for slot in timeline.failed_slots:
+        codes = timeline.outcomes.column(slot)
+        since_failure = codes[codes.translate(_FAILURES).rfind(1) + 1 :]
+        if since_failure.translate(_PASSES).count(1) < PASSES_AFTER_FLAKINESS:
+            yield slot
 
 
 def _passed_earlier(

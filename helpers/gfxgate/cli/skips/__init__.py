@@ -21,8 +21,6 @@ from gfxgate.rules.upkeep import importer, upstreaming
 from gfxgate.text import count
 from gfxgate.tree import TestTree
 
-_NEWER_THAN_ANY_RELEASE = "2.999"
-
 
 def add_commands(commands: Commands) -> None:
     skips = commands.add_parser("skips", help="Look after the rules for known failures.")
@@ -79,7 +77,7 @@ def list_rules(arguments: argparse.Namespace) -> int:
         family=family.name if family else None,
         targets=family.targets if family else (),
         os=arguments.os,
-        torch=_NEWER_THAN_ANY_RELEASE if channel == versions.NIGHTLY else channel,
+        torch=versions.AFTER_EVERY_RELEASE if channel == versions.NIGHTLY else channel,
         rocm="" if family and family.kind != "rocm" else arguments.rocm,
         python=arguments.python,
         suite=catalog.suite(arguments.suite).name if arguments.suite else None,

@@ -23,7 +23,7 @@ from gfxgate.rules.upkeep.evidence import (
     by_cell,
 )
 from gfxgate.text import first_line, some
-from gfxgate.versions import channel_of
+from gfxgate.versions import AFTER_EVERY_RELEASE, channel_of
 
 RuleStatus = Literal["stale", "still needed", "broken", "matches nothing", "no evidence"]
 PASSES = 1
@@ -277,7 +277,7 @@ def _series_in(text: str, channels: list[str]) -> list[str]:
     """The versions that stand for a range: its own bounds, and the channels that lie in it."""
     bounds = [".".join(map(str, bound)) for _, bound in clauses(text) or []]
     inside = sorted((one for one in bounds + channels if in_range(one, text)), key=release)
-    if "nightly" in channels and in_range("999", text):  # The range is open.
+    if "nightly" in channels and in_range(AFTER_EVERY_RELEASE, text):  # The range is open.
         inside.append("nightly")
     return inside or [text]
 
