@@ -8,8 +8,9 @@ from pathlib import Path
 from benchmarks import peers, scale
 from benchmarks.fidelity import fidelity
 from benchmarks.history import history
+from benchmarks.suggest import suggest
 
-CASES = peers.CASES | scale.CASES | {"history": history, "fidelity": fidelity}
+CASES = peers.CASES | scale.CASES | {"history": history, "suggest": suggest, "fidelity": fidelity}
 NEEDS = {name: ["pytorch_dir", "venv"] for name in peers.CASES} | scale.NEEDS
 NEEDS["fidelity"] = ["pytorch_dir", "venv", "run"]
 
@@ -19,7 +20,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (all)")
     parser.add_argument("--pytorch-dir", type=Path, help="a checkout; a copy of it is used")
     parser.add_argument("--venv", type=Path, help="with torch and what run_test.py needs")
-    parser.add_argument("--durations", type=Path, help="a run's folder, for `shards`")
+    parser.add_argument("--durations", type=Path, help="a run's folder, for `shards` and `split`")
     parser.add_argument("--repeat", type=int, default=3, help="rounds of each comparison (3)")
     group = parser.add_argument_group("fidelity")
     group.add_argument(

@@ -28,7 +28,7 @@ from gfxgate.text import count
 
 RESULTS = 500_000
 _CHANCE = random.Random(0)
-NEEDS = {"supervisor": ["venv"], "shards": ["durations"]}
+NEEDS = {"supervisor": ["venv"], "shards": ["durations"], "split": ["durations"]}
 # Runs a command in this process, and prints what this process alone has cost.
 METER = """
 import contextlib, io, resource, sys
@@ -202,6 +202,17 @@ def shards(arguments: Namespace, scratch: Path) -> Iterator[str]:
     yield f"the slowest of 6 is {excess:.1%} over the mean"
 
 
+def split(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    """A run's time, against that of its tests divided evenly among its workers."""
+    run, results = RunFolder(arguments.durations).load()
+    tests = sum(attempt.seconds for result in results for attempt in result.attempts)
+    workers = run.options.workers or 1
+    yield (
+        f"{run.seconds:.0f} s for {tests:.0f} s of tests on {count(workers, 'worker')}: "
+        f"{run.seconds * workers / tests - 1:.1%} over a perfect split"
+    )
+
+
 def warm_nox(arguments: Namespace, scratch: Path) -> Iterator[str]:
     """From `nox -s` to the first worker's scratch folder. The first round installs torch."""
     noxfile = Path(__file__).parents[1] / "noxfile.py"
@@ -232,5 +243,5 @@ def warm_nox(arguments: Namespace, scratch: Path) -> Iterator[str]:
 
 CASES: dict[str, Case] = {
     case.__name__.replace("_", "-"): case
-    for case in (warm_nox, supervisor, rules, report, baseline, page, shards)
+    for case in (warm_nox, supervisor, rules, report, baseline, page, shards, split)
 }
