@@ -89,6 +89,8 @@ class Wheel(Record, frozen=True):
     """The SHA-256 of each local wheel, by file name."""
     rocm: str = ""
     commit: str = ""
+    sha256: str = ""
+    """Of the torch file, as its index gives it. Empty if it gives none, or for a given venv."""
 
 
 class Source(Record, frozen=True):
@@ -289,6 +291,11 @@ class Run(Record, frozen=True, kw_only=True):
     @property
     def selection(self) -> Selection:
         return self.options.selection
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether it stopped early, or some of its results are missing or in doubt."""
+        return bool(self.stop or self.gaps or self.counts.get("not-run"))
 
     @property
     def interrupted(self) -> bool:

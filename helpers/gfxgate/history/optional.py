@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gfxgate import console
+from gfxgate.history.storage import database
 
 
 def present(path: Path, consequence: str) -> bool:
@@ -10,7 +11,7 @@ def present(path: Path, consequence: str) -> bool:
 
     An empty file is none: a first `history add` that is killed leaves one.
     """
-    if path.exists() and (path.is_dir() or path.stat().st_size):
+    if not database.holds_nothing(path):
         return True
     console.warn(f"there is no history at {path} yet, so {consequence}")
     return False

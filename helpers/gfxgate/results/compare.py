@@ -238,7 +238,7 @@ def unlikeness(a: Side, b: Side) -> Iterator[str]:
                 "it is ambiguous whether the pass is a retry or another variant. Each such failure "
                 "counts. To tell them apart, give both sides folders of the same names."
             )
-        if side.run and (side.run.gaps or side.run.stop or side.run.counts.get(Outcome.NOT_RUN)):
+        if side.run and side.run.cut_short:
             yield f"{side.name} is not complete: {side.run.reason}"
     if a.run and b.run:
         for name in a.run.selection.differences(b.run.selection):
