@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -9,14 +10,20 @@ from gfxgate import catalog, console, matrix, reports, values
 from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.cli.shared_flags import add_max_drop, words
+from gfxgate.errors import BadInput
+from gfxgate.history import optional
+from gfxgate.history.baseline import HistoryBaseline
 from gfxgate.reports import github, terminal
 from gfxgate.results import merge
 from gfxgate.results.attempts import nothing_in
-from gfxgate.results.baseline import Baseline, Both
+from gfxgate.results.baseline import Baseline, CombinedBaseline
 from gfxgate.results.earlier import EarlierRuns
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.merge import Survey
 from gfxgate.results.review import Review
+from gfxgate.results.wheels import WheelDecision
+
+MOST_LOSSES = 10
 
 
 def add_commands(commands: Commands) -> None:
@@ -39,7 +46,12 @@ def _add_flags(parser: Parser) -> None:
     file.add_flag(parser, "compare with the earlier runs in this history")
     add_max_drop(parser)
     parser.add_argument(
-        "--accept-drop", action="store_true", help="a lower number of tests is the new normal"
+        "--accept-drop",
+        action="store_true",
+        help="lost tests, capabilities and speed are the new normal",
+    )
+    parser.add_argument(
+        "--new-only", action="store_true", help="count only what is worse than the baseline"
     )
     parser.add_argument(
         "--waive",
@@ -76,15 +88,26 @@ def decide(arguments: argparse.Namespace) -> int:
         console.say_json(decision)
         return decision.verdict.exit_code
     for wheel in decision.wheels:
-        python = wheel.python and f"py{wheel.python}"
-        name = " ".join(
-            filter(None, (wheel.version or wheel.channel, wheel.family, wheel.os, python))
-        )
-        console.say(f"{wheel.verdict:<10} {name}: {wheel.reason}")
+        console.say_lines(_lines(wheel, pinned=bool(arguments.expect)))
     for problem in decision.problems:
         console.say(f"Problem: {problem}")
     console.say(f"Verdict: {decision.verdict}")
     return decision.verdict.exit_code
+
+
+def _lines(wheel: WheelDecision, *, pinned: bool) -> Iterator[str]:
+    python = wheel.python and f"py{wheel.python}"
+    name = " ".join(filter(None, (wheel.version or wheel.channel, wheel.family, wheel.os, python)))
+    yield f"{wheel.verdict:<10} {name}: {wheel.reason}"
+    details = [f"sha256 {sha256}" for sha256 in wheel.sha256]
+    if pinned and wheel.version and not details:
+        details.append("no hash of the tested file is known, so only its version was checked")
+    for suite, losses in wheel.losses.items():
+        lines = list(losses.lines())
+        details += (f"{suite}: {line}" for line in lines[:MOST_LOSSES])
+        if rest := len(lines[MOST_LOSSES:]):
+            details.append(f"{suite}: and {rest:,} more, which --json lists")
+    yield from (f"{'':<10} {detail}" for detail in details)
 
 
 def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
@@ -94,22 +117,26 @@ def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
     survey.expect(one.cell for one in expected)
     baseline = _baseline(arguments, alone=len(survey.shards) == 1)
     most_drop = arguments.max_drop / 100
-    return Review(survey, expected, baseline, most_drop, arguments.accept_drop, waived)
+    return Review(
+        survey,
+        expected,
+        baseline,
+        most_drop,
+        arguments.accept_drop,
+        waived,
+        new_only=arguments.new_only,
+    )
 
 
 def _baseline(arguments: argparse.Namespace, *, alone: bool) -> Baseline | None:
     history, earlier = _history(file.named(arguments)), None
+    if arguments.new_only and not (arguments.baseline or file.named(arguments)):
+        raise BadInput("--new-only needs something to compare with. Give --baseline or --history.")
     if arguments.baseline:
         earlier = EarlierRuns(merge.found_in([arguments.baseline]), alone=alone and not history)
-    return Both(history, earlier) if history and earlier else history or earlier
+    return CombinedBaseline(history, earlier) if history and earlier else history or earlier
 
 
 def _history(path: Path | None) -> Baseline | None:
-    if not path:
-        return None
-    if not path.exists():
-        console.warn(f"there is no history at {path} yet, so nothing is compared with it")
-        return None
-    from gfxgate.history.baseline import HistoryBaseline
-
-    return HistoryBaseline(path)
+    present = path and optional.present(path, "nothing is compared with it")
+    return HistoryBaseline(path) if path and present else None

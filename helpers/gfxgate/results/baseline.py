@@ -1,14 +1,22 @@
-"""What `report` and `gate` ask about earlier runs. --baseline and --history both answer it."""
+"""What earlier runs say about a cell, whether folders, a report or the history hold them."""
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from gfxgate import ids
-from gfxgate.records import Cell, Key, Record, Run, Word, task_of
+from gfxgate.records import Cell, Key, Record, Run, Word
+from gfxgate.results import standing
+from gfxgate.results.coverage import Abilities, Coverage
+from gfxgate.results.excuses import errors_of
+from gfxgate.results.facts import Facts, Scope, Signatures
 from gfxgate.results.folder import Brief
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
+from gfxgate.results.standing import StandingFailures
 from gfxgate.results.verdict import executed
+
+MOST_SCOPES = 20
+"""The coverage of a narrowed selection is forgotten when this many others have run since."""
 
 
 class Change(Word):
@@ -32,18 +40,28 @@ class Since(Record, frozen=True):
 
 @dataclass(frozen=True)
 class CellBaseline:
-    """What the runs before this one say about its cell. The default says nothing."""
+    """The past of a cell, folded from its runs by `including`. The default says nothing."""
 
     expected: int = 0
-    """The most tests that a run has executed since a drop was last accepted."""
+    """The most tests that a run of the whole suite has executed, or any run if none was whole."""
     failing: Mapping[Key, Since] = field(default_factory=dict)
-    """The tests that failed the last time they really ran."""
+    """The tests that failed every attempt the last time they really ran, even under a rule."""
     complete: bool = False
     """Some run left no test out, so any failure that is not in `failing` is new."""
     ran: Container[Key] = frozenset()
-    """The tests that have really run. Only consulted if no run was complete."""
+    """Tests that have really run, beside those of `coverage`."""
     whole_suite: bool = False
     """Some run that `expected` counts was not narrowed."""
+    errors: Mapping[Key, Iterable[str]] = field(default_factory=dict)
+    """The signatures of the last failure of each of `failing`, where they are known."""
+    coverage: Mapping[Scope, Coverage] = field(default_factory=dict)
+    abilities: Mapping[str, Abilities] = field(default_factory=dict)
+    """By GPU product."""
+    standing: tuple[StandingFailures, ...] = ()
+    known_losses: frozenset[str] = frozenset()
+    """The names of the losses that the last whole run had already."""
+    later: int = 0
+    """The most tests that a comparable run executed afterwards. Only the history knows it."""
 
     @property
     def compared(self) -> bool:
@@ -52,47 +70,125 @@ class CellBaseline:
 
     def change(self, result: Result) -> Change | None:
         """None if nothing changed, or if a failure has nothing to be compared with."""
+        key = result.key
         if result.outcome not in FAILURES:
-            fixed = result.outcome is Outcome.PASSED and result.key in self.failing
-            return Change.FIXED if fixed else None
-        if result.key in self.failing:
-            return Change.KNOWN
-        return Change.NEW if self.complete or result.key in self.ran else None
+            return (
+                Change.FIXED if result.outcome is Outcome.PASSED and key in self.failing else None
+            )
+        if key in self.failing:
+            alike = key not in self.errors or self.fails_alike(key, Signatures(errors_of(result)))
+            return Change.KNOWN if alike else Change.NEW
+        ran = key in self.ran or any(key in one.tests for one in self.coverage.values())
+        return Change.NEW if self.complete or ran else None
+
+    def fails_alike(self, key: Key, signatures: Iterable[str]) -> bool:
+        """Whether the test is known to have failed with each of these errors when it last ran."""
+        return key in self.errors and set(signatures) <= set(self.errors[key])
 
     def may_lower(self, run: Run) -> bool:
-        """Whether this run's number of tests can be accepted as the expected one."""
+        """Whether what this run covers can be accepted as the new normal."""
         return is_complete(run) and not (self.whole_suite and run.selection.narrowed)
 
+    def coverage_of(self, scope: Scope) -> Coverage:
+        """A suite with other options starts from the plain one, so that no loss goes unseen."""
+        if scope in self.coverage:
+            return self.coverage[scope]
+        if scope.filters:
+            return Coverage()
+        return self.coverage.get(Scope(), Coverage(0 if self.coverage else self.expected))
+
     def after(self, run: Run, results: Sequence[Brief | Result]) -> "CellBaseline":
-        """With one more run's failures. A test that did not really run keeps its state."""
-        since = Since(run.started, run.version)
-        watched = {test for test, _ in self.failing}
-        ran = executed_keys(one for one in results if one.id in watched) if watched else set()
-        if any(map(ids.is_file, watched)):  # A file that works has no result of its own.
-            ran |= set(map(task_of, executed_keys(results)))
-        failing = {key: first for key, first in self.failing.items() if key not in ran}
-        for key in ((one.id, one.variant) for one in results if one.outcome in FAILURES):
-            failing[key] = self.failing.get(key, since)
+        """With one more run, given as its record and results."""
+        return self.including(Facts.of(run, results))
+
+    def including(self, facts: Facts) -> "CellBaseline":
+        """With one more run. A run under --debug has its rules off, and shows nothing."""
+        baseline = self
+        for one in (one for one in facts.unsharded if not one.run.options.debug):
+            baseline = baseline._with_failures(one)._with_abilities(one)._with_tests(one)
+        for one in (one for one in facts.folders if not one.run.options.debug):
+            baseline = replace(baseline, standing=standing.after(baseline.standing, one))
+            if one.run.options.num_shards > 1 and one.count:
+                covered = baseline.coverage_of(one.scope).after_shard(one)
+                baseline = baseline._with_coverage(baseline.coverage, one.scope, covered)
+        return baseline
+
+    def accepting(self, facts: Facts) -> "CellBaseline":
+        """With this run's tests, capabilities and timings as all that later runs are held to."""
+        covered = Coverage(facts.count, facts.tests.executed, facts.tests.files, facts.count)
+        # What narrowed runs covered is a part of the old normal.
+        others = {scope: one for scope, one in self.coverage.items() if scope.whole != facts.scope}
+        abilities = {**self.abilities, facts.product: Abilities.of(facts)}
+        return replace(self, abilities=abilities)._with_coverage(others, facts.scope, covered)
+
+    def joined(self, other: "CellBaseline") -> "CellBaseline":
+        """The higher demands of two sources, and the failures of the first that knows the cell."""
+        coverage, abilities = dict(other.coverage), dict(other.abilities)
+        for scope, covered in self.coverage.items():
+            coverage[scope] = covered.joined(coverage.get(scope, Coverage()))
+        for product, able in self.abilities.items():
+            abilities[product] = able.joined(abilities.get(product, Abilities()))
         return replace(
-            self,
-            failing=failing,
-            complete=self.complete or (is_complete(run) and run.options.num_shards == 1),
-            whole_suite=self.whole_suite
-            or bool(executed(run.counts) and not run.selection.narrowed),
+            self if self.compared else other,
+            expected=max(self.expected, other.expected),
+            whole_suite=self.whole_suite or other.whole_suite,
+            coverage=coverage,
+            abilities=abilities,
+            standing=(*self.standing, *other.standing),
         )
+
+    def _with_failures(self, facts: Facts) -> "CellBaseline":
+        """A test that did not really run keeps its state."""
+        tests, since = facts.tests, Since(facts.run.started, facts.run.version)
+
+        def ran(key: Key) -> bool:
+            if outcome := tests.outcome(key):
+                return outcome not in NOT_EXECUTED
+            return ids.is_file(key[0]) and key in tests.files  # A file that works has no result.
+
+        failing = {key: first for key, first in self.failing.items() if not ran(key)}
+        errors = {key: self.errors[key] for key in failing if key in self.errors}
+        failing |= {key: self.failing.get(key, since) for key in tests.failures}
+        return replace(self, failing=failing, errors={**errors, **tests.failures})
+
+    def _with_abilities(self, facts: Facts) -> "CellBaseline":
+        if not (facts.run.capabilities or facts.run.timings):
+            return self
+        able = self.abilities.get(facts.product, Abilities()).joined(Abilities.of(facts))
+        return replace(self, abilities={**self.abilities, facts.product: able})
+
+    def _with_tests(self, facts: Facts) -> "CellBaseline":
+        if not (facts.count or facts.run.expected):
+            return self
+        whole = facts.ended and not facts.scope.filters and bool(facts.tests.files)
+        covered = self.coverage_of(facts.scope).after(facts)
+        baseline = replace(self, complete=self.complete or whole)
+        return baseline._with_coverage(self.coverage, facts.scope, covered)
+
+    def _with_coverage(
+        self, others: Mapping[Scope, Coverage], scope: Scope, covered: Coverage
+    ) -> "CellBaseline":
+        coverage = {key: one for key, one in others.items() if key != scope} | {scope: covered}
+        for forgotten in [key for key in coverage if key.filters][:-MOST_SCOPES]:
+            del coverage[forgotten]
+        whole = [one.count for key, one in coverage.items() if not key.filters]
+        expected = whole[-1] if whole else max(one.count for one in coverage.values())
+        return replace(self, coverage=coverage, expected=expected, whole_suite=bool(whole))
 
 
 def executed_keys(results: Iterable[Brief | Result]) -> set[Key]:
+    """Kept for old callers."""
     return {(one.id, one.variant) for one in results if one.outcome not in NOT_EXECUTED}
 
 
 def is_complete(run: Run) -> bool:
     """Whether a run got through whole files to its end, whatever it found."""
-    cut_short = run.stop or run.gaps or run.counts.get(Outcome.NOT_RUN)
-    return bool(executed(run.counts)) and not cut_short and run.selection.whole_files
+    return bool(executed(run.counts)) and not run.cut_short and run.selection.whole_files
 
 
 class Baseline(Protocol):
+    """A source of earlier runs: --baseline, or --history."""
+
     @property
     def problems(self) -> Sequence[str]:
         """What could not be read. The gate cannot pass while there is any."""
@@ -104,12 +200,12 @@ class Baseline(Protocol):
         """The past of this run's cell, which does not include the run itself."""
 
     def accept_drop(self, runs: Iterable[Run]) -> None:
-        """Remember, if there is a place to, that these runs' counts are the expected ones."""
+        """Remember, if there is a place to, that these runs are the new normal."""
 
 
 @dataclass(frozen=True)
-class Both:
-    """Two sources: the higher expected count, and the failures of the first that knows the cell."""
+class CombinedBaseline:
+    """Two sources of earlier runs as one."""
 
     first: Baseline
     second: Baseline
@@ -122,12 +218,12 @@ class Both:
         return dict.fromkeys([*self.first.cells(), *self.second.cells()])
 
     def before(self, run: Run) -> CellBaseline:
-        first, second = self.first.before(run), self.second.before(run)
-        expected = max(first.expected, second.expected)
-        whole = first.whole_suite or second.whole_suite
-        return replace(first if first.compared else second, expected=expected, whole_suite=whole)
+        return self.first.before(run).joined(self.second.before(run))
 
     def accept_drop(self, runs: Iterable[Run]) -> None:
         runs = list(runs)
         self.first.accept_drop(runs)
         self.second.accept_drop(runs)
+
+
+Both = CombinedBaseline

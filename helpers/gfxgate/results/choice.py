@@ -1,50 +1,55 @@
-"""Which of several attempts at a shard counts."""
+"""Which of several run folders of a shard counts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gfxgate.errors import BadInput
-from gfxgate.records import Key, Run, Verdict, task_of
+from gfxgate.records import Run
+from gfxgate.results import standing
 from gfxgate.results.attempts import Shard
-from gfxgate.results.outcomes import FAILURES, Outcome
-from gfxgate.results.verdict import executed
+from gfxgate.results.facts import Facts
+from gfxgate.results.outcomes import Result
+from gfxgate.results.standing import StandingFailures
 from gfxgate.selection import Selection
-
-_UNTESTED = (Outcome.SKIPPED, Outcome.NOT_RUN)
 
 
 def one_of_each_shard(attempts: Iterable[Shard]) -> list[Shard]:
-    """Attempts compete only if they were asked for the same tests."""
-    rivals: dict[tuple[int, int, Selection], list[Shard]] = {}
-    for found, run in sorted(attempts, key=lambda attempt: attempt[1].started):
-        job = run.options.shard, run.options.num_shards, run.selection
-        rivals.setdefault(job, []).append((found, run))
-    return sorted(map(_chosen, rivals.values()), key=lambda shard: shard[1].options.shard)
+    """The folder that counts for each shard of a cell."""
+    shards = list(attempts)
+    chosen = _choose([run for _, run in shards], lambda index: facts_of(shards[index]))
+    return [shards[index] for index in chosen]
 
 
-def _chosen(attempts: Sequence[Shard]) -> Shard:
-    """The newest, unless that would erase a failure that no later attempt has disproved."""
-    if len(attempts) == 1:
-        return attempts[0]
-    standing: list[tuple[Shard, list[Key]]] = []
-    for attempt in attempts:
-        run, outcomes = _read(attempt)
-        if run.verdict is Verdict.PASSED and executed(run.counts) and outcomes:
-            standing = [old for old in standing if any(_untested(key, outcomes) for key in old[1])]
-        if run.verdict is Verdict.FAILED:
-            failures = [key for key, outcome in outcomes.items() if outcome in FAILURES]
-            standing.append((attempt, failures))
-    return standing[-1][0] if standing else attempts[-1]
+def among_loaded(parts: Sequence[tuple[Run, Sequence[Result]]]) -> list[int]:
+    """`one_of_each_shard` for runs that are in memory. Returns their positions."""
+    return _choose([run for run, _ in parts], lambda index: Facts.of(*parts[index]))
 
 
-def _read(attempt: Shard) -> tuple[Run, dict[Key, Outcome]]:
-    found, recorded = attempt
+def facts_of(shard: Shard) -> Facts:
+    """Of a folder whose results are damaged, only the record is left, which disproves nothing."""
+    found, recorded = shard
     try:
-        run, results = found.load()
+        return Facts.of(*found.load())
     except BadInput:
-        return recorded, {}
-    return run, {result.key: result.outcome for result in results}
+        return Facts(recorded)
 
 
-def _untested(key: Key, outcomes: Mapping[Key, Outcome]) -> bool:
-    """Whether the test, or its whole file, skipped itself. A rule's deselection is a decision."""
-    return outcomes.get(key, outcomes.get(task_of(key))) in _UNTESTED
+def _choose(runs: Sequence[Run], facts: Callable[[int], Facts]) -> list[int]:
+    """Runs compete only if they were asked for the same tests.
+
+    A run under --debug has its rules off, and counts only if there is no other.
+    """
+
+    def one_of(rivals: Sequence[int]) -> int:
+        """The newest, unless that would hide a failure of its build that still stands."""
+        failures: tuple[StandingFailures, ...] = ()
+        for rival in rivals if len(rivals) > 1 else ():
+            failures = standing.after(failures, facts(rival))
+        starts = {one.started for one in failures if one.is_of(runs[rivals[-1]].wheel)}
+        return next((one for one in reversed(rivals) if runs[one].started in starts), rivals[-1])
+
+    ordered = sorted(range(len(runs)), key=lambda index: runs[index].started)
+    jobs: dict[tuple[int, int, Selection], list[int]] = {}
+    for index in [one for one in ordered if not runs[one].options.debug] or ordered:
+        options = runs[index].options
+        jobs.setdefault((options.shard, options.num_shards, options.selection), []).append(index)
+    return sorted(map(one_of, jobs.values()), key=lambda index: runs[index].options.shard)

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 from gfxgate.records import Rule
 from gfxgate.results import tracebacks
-from gfxgate.results.outcomes import Attempt
+from gfxgate.results.outcomes import FAILURES, Attempt, Result
+
+ERROR_LIMIT = 500
+"""How many characters of an error are compared between runs, and kept in the history."""
+MOST_ERRORS = 50
 
 
 def errors_in(attempt: Attempt) -> tuple[str, ...]:
@@ -12,6 +16,13 @@ def errors_in(attempt: Attempt) -> tuple[str, ...]:
     real, _ = tracebacks.unwrapped(attempt.message, attempt.detail)
     first = attempt.message if real == attempt.message else f"{real}\n{attempt.message}"
     return first, *attempt.other_messages
+
+
+def errors_of(result: Result) -> tuple[str, ...]:
+    """The start of each distinct error of a result's first failed attempt."""
+    failed = next((one for one in result.attempts if one.outcome in FAILURES), None)
+    errors = errors_in(failed) if failed else (result.message,)
+    return tuple(dict.fromkeys(error[:ERROR_LIMIT] for error in errors))[:MOST_ERRORS]
 
 
 def excusing(rules: Sequence[Rule], attempt: Attempt) -> Rule | None:

@@ -1,7 +1,7 @@
 """Merging the shards of each cell into one run, with a gap for whatever does not fit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -13,14 +13,18 @@ from gfxgate.records import Cell, Key, Run, Verdict
 from gfxgate.results import choice
 from gfxgate.results.attempts import Attempts, nothing_in
 from gfxgate.results.attempts import Shard as Shard
+from gfxgate.results.facts import Facts
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.gaps import DAMAGE, Gap, GapKind, gaps_of, with_gaps
 from gfxgate.results.outcomes import FAILURES, Outcome, Result
 from gfxgate.results.overview import Overview as Overview
-from gfxgate.results.verdict import BLOCKING
+from gfxgate.results.verdict import BLOCKING, executed
 from gfxgate.text import count, some
 
 _T = TypeVar("_T")
+NEVER = "never"
+"""`finished` of the run that stands for a cell which was expected and left no folder."""
+Loaded = tuple[Run, list[Result]]
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,26 @@ class Merged:
     run: Run
     results: list[Result]
     folders: tuple[RunFolder, ...]
+    loaded: Mapping[RunFolder, Loaded] = field(default_factory=dict)
+    """What each readable folder held."""
+
+    def facts(self, shards: Iterable[Shard]) -> Facts:
+        """`shards` are all the run's folders, oldest first, with those that do not count."""
+        own = Facts.of(self.run, self.results)
+        shards = list(shards)
+        if len(shards) == 1 and shards[0][1].options.num_shards == 1 and self.loaded:
+            return own
+        each = [
+            Facts.of(*self.loaded[one[0]]) if one[0] in self.loaded else choice.facts_of(one)
+            for one in shards
+        ]
+        return Facts(own.run, own.tests, each)
 
     def with_more_gaps(self, gaps: Iterable[Gap]) -> "Merged":
         if not (more := list(gaps)):
             return self
         run = with_gaps(self.run, self.results, [*gaps_of(self.run), *more])
-        return Merged(run, self.results, self.folders)
+        return Merged(run, self.results, self.folders, self.loaded)
 
 
 @dataclass
@@ -61,7 +79,7 @@ class Survey:
     def merged(self, cell: Cell) -> Merged:
         if self.shards[cell]:
             return _merge(self.shards[cell])
-        lost = Merged(Run(cell=cell, finished="never"), [], ())
+        lost = Merged(Run(cell=cell, finished=NEVER), [], ())
         return lost.with_more_gaps([Gap(GapKind.NO_RUN, "expected, but no run was found")])
 
     def __iter__(self) -> Iterator[Merged]:
@@ -72,7 +90,10 @@ class Survey:
         return merged.with_more_gaps(Gap(GapKind.UNREADABLE, text) for text in self.problems).run
 
     def counterpart(self, cell: Cell, *, alone: bool = False) -> Merged | None:
-        """This survey's run of `cell`. If both sides have only one cell, that one will do."""
+        """This survey's run of `cell`. If both sides have only one cell, that one will do.
+
+        Kept for old callers.
+        """
         if cell in self.shards:
             return self.merged(cell)
         return next(iter(self)) if alone and len(self.shards) == 1 else None
@@ -104,36 +125,43 @@ def of_attempts(attempts: Iterable[Shard]) -> Merged:
 
 
 def _merge(shards: list[Shard]) -> Merged:
-    runs: list[Run] = []
-    by_key: dict[Key, Result] = {}
-    gaps: list[Gap] = []
-    overlap: list[str] = []
+    loaded: dict[RunFolder, Loaded] = {}
+    damaged: list[tuple[Run, BadInput]] = []
     for found, run in shards:
         try:
-            loaded, results = found.load()
+            loaded[found] = found.load()
         except BadInput as error:
-            gaps.append(_unreadable(run, error))
-            continue
-        runs.append(loaded)
-        for result in results:
-            earlier = by_key.setdefault(result.key, result)
-            if earlier is not result:
-                overlap += [] if result.is_file else [result.id]
-                by_key[result.key] = max(earlier, result, key=_severity)
+            damaged.append((run, error))
+    merged = of_loaded(list(loaded.values()), damaged)
+    return Merged(merged.run, merged.results, tuple(found for found, _ in shards), loaded)
+
+
+def of_loaded(parts: Sequence[Loaded], damaged: Sequence[tuple[Run, BadInput]] = ()) -> Merged:
+    """Merge shards that are in memory, beside the records of those that could not be read."""
+    runs = [run for run, _ in parts]
+    recorded = [*runs, *(run for run, _ in damaged)]
+    gaps = [_unreadable(run, error) for run, error in damaged]
+    by_key: dict[Key, Result] = {}
+    overlap: list[str] = []
+    for result in (result for _, results in parts for result in results):
+        earlier = by_key.setdefault(result.key, result)
+        if earlier is not result:
+            overlap += [] if result.is_file else [result.id]
+            by_key[result.key] = max(earlier, result, key=_severity)
     if overlap:
         message = f"shards overlap in {count(len(overlap), 'test')}: {some(overlap, 3)}"
         gaps.append(Gap(GapKind.MISMATCH, message))
-    gaps += _missing_shards([run for _, run in shards])
+    gaps += _missing_shards(recorded)
     gaps += (Gap(GapKind.MISMATCH, message) for message in _mismatches(runs))
     gaps += (gap for run in runs for gap in gaps_of(run))
 
-    run = _combined(runs or [shards[0][1]])
+    run = _combined(runs or recorded[:1])
     results = list(by_key.values())
     if len(runs) > 1 and run.plan:
         order = {task.key: index for index, task in enumerate(run.plan.tasks)}
         results.sort(key=lambda result: order.get((result.file, result.variant), 0))
-    merged = Merged(with_gaps(run, results, gaps), results, tuple(found for found, _ in shards))
-    if merged.run.verdict is Verdict.PASSED and not run.options.budget:
+    merged = Merged(with_gaps(run, results, gaps), results, ())
+    if executed(merged.run.counts) and not merged.run.cut_short and not run.options.budget:
         return merged.with_more_gaps(_missing_results(merged.run, results))
     return merged
 
@@ -201,6 +229,9 @@ def _combined(runs: list[Run]) -> Run:
         return tuple(dict.fromkeys(value for run in runs for value in values(run)))
 
     first = next((run for run in runs if run.plan), runs[0])
+    measured = next((run for run in runs if run.capabilities or run.timings), first)
+    targets = {gpu.target for gpu in first.gpus}
+    others = {gpu.target: gpu for run in runs for gpu in run.gpus if gpu.target not in targets}
     hits: Counter[str] = Counter()
     unmatched: dict[str, tuple[str, ...]] = {}
     for run in runs:
@@ -219,6 +250,10 @@ def _combined(runs: list[Run]) -> Run:
         first,
         options=replace(first.options, shard=1, num_shards=1),
         plan=plan,
+        gpus=(*first.gpus, *others.values()),
+        capabilities=measured.capabilities,
+        capability_notes=measured.capability_notes,
+        timings=measured.timings,
         stop=stops[0] if stops else None,
         started=min(run.started for run in runs),
         finished=max(run.finished or run.started for run in runs),

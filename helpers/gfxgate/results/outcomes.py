@@ -7,6 +7,20 @@ from gfxgate.options import Options
 from gfxgate.records import Action, Key, Record, Rule, Word, label
 
 
+class Kind(Word):
+    """What an outcome means for the verdict, for JUnit and for the pages."""
+
+    OK = "ok"
+    """The test ran, and nothing unexpected happened."""
+    FAILED = "failed"
+    DIED = "died"
+    """The test failed by ending or hanging its process."""
+    SKIPPED = "skipped"
+    """The test or a rule chose not to run it."""
+    NOT_RUN = "not-run"
+    """The run ended before the test had a result."""
+
+
 class Outcome(Word):
     PASSED = "passed"
     FAILED = "failed"
@@ -19,9 +33,26 @@ class Outcome(Word):
     XPASSED = "xpassed"
     NOT_RUN = "not-run"
 
+    @property
+    def kind(self) -> Kind:
+        return _KINDS[self]
 
-FAILURES = (Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT)
-NOT_EXECUTED = (Outcome.SKIPPED, Outcome.DESELECTED, Outcome.NOT_RUN)
+
+_KINDS = {
+    Outcome.PASSED: Kind.OK,
+    Outcome.FAILED: Kind.FAILED,
+    Outcome.CRASHED: Kind.DIED,
+    Outcome.TIMED_OUT: Kind.DIED,
+    Outcome.FLAKY: Kind.OK,
+    Outcome.SKIPPED: Kind.SKIPPED,
+    Outcome.DESELECTED: Kind.SKIPPED,
+    Outcome.XFAILED: Kind.OK,
+    Outcome.XPASSED: Kind.OK,
+    Outcome.NOT_RUN: Kind.NOT_RUN,
+}
+# An outcome that has no kind fails here, at import.
+FAILURES = tuple(one for one in Outcome if one.kind in (Kind.FAILED, Kind.DIED))
+NOT_EXECUTED = tuple(one for one in Outcome if one.kind in (Kind.SKIPPED, Kind.NOT_RUN))
 
 
 class Attempt(Record, frozen=True, omit_defaults=True, gc=False):
@@ -90,6 +121,13 @@ class Result(Record, frozen=True, gc=False):
     @property
     def suspect(self) -> bool:
         return any(attempt.suspect for attempt in self.attempts)
+
+    @property
+    def failed_every_attempt(self) -> bool:
+        """Whether it failed and never passed, even if a rule excused it."""
+        seen = {attempt.outcome for attempt in self.attempts}
+        excused = self.outcome.kind is Kind.OK and Outcome.PASSED not in seen
+        return self.outcome in FAILURES or (excused and not seen.isdisjoint(FAILURES))
 
     @property
     def crashed_then_passed(self) -> bool:

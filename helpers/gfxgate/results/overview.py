@@ -7,38 +7,13 @@ import msgspec
 
 from gfxgate import files
 from gfxgate.errors import BadInput
-from gfxgate.records import Cell, Record, Verdict
-from gfxgate.results.baseline import CellBaseline, Since
+from gfxgate.records import Record, Verdict
+from gfxgate.results.carried import Carried as Carried
+from gfxgate.results.carried import Failing as Failing
 from gfxgate.results.folder import RunFolder
 
 NAME = "report.json"
 CELLS = "cells"
-
-
-class Failing(Record, frozen=True):
-    id: str
-    variant: str
-    since: Since
-
-
-class Carried(Record, frozen=True):
-    """A cell's baseline, as it stands after the report's runs."""
-
-    cell: Cell
-    expected: int
-    complete: bool
-    whole_suite: bool
-    failing: tuple[Failing, ...]
-
-    @classmethod
-    def of(cls, cell: Cell, baseline: CellBaseline) -> "Carried":
-        failing = tuple(Failing(*key, since) for key, since in baseline.failing.items())
-        return cls(cell, baseline.expected, baseline.complete, baseline.whole_suite, failing)
-
-    @property
-    def baseline(self) -> CellBaseline:
-        failing = {(test.id, test.variant): test.since for test in self.failing}
-        return CellBaseline(self.expected, failing, self.complete, whole_suite=self.whole_suite)
 
 
 class Overview(Record, frozen=True):
@@ -57,6 +32,8 @@ def find(paths: Sequence[str], runs: Sequence[RunFolder]) -> tuple[list[Overview
     present = {run.path.resolve() for run in runs}
     for report in dict.fromkeys(_candidates(paths, present)):
         if not (report / NAME).is_file():
+            if (report / "durations").is_dir() and (report in present or (report / CELLS).is_dir()):
+                damage.append(f"unreadable: the report in {report} is unfinished. Write it again.")
             continue
         try:
             overview = msgspec.json.decode(files.read_text(report / NAME, 1024), type=Overview)

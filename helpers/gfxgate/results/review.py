@@ -2,32 +2,52 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
 from gfxgate.records import Cell, Run, Verdict
-from gfxgate.results import wheels
+from gfxgate.results import losses, wheels
 from gfxgate.results.baseline import Baseline, CellBaseline
-from gfxgate.results.gaps import Gap, GapKind, gaps_of, with_gaps
+from gfxgate.results.carried import Carried
+from gfxgate.results.facts import Facts
+from gfxgate.results.gaps import LOSSES, Gap, GapKind, with_more_gaps, without_gaps
+from gfxgate.results.judgement import NARROWED, Judged, Policy, judge_run
+from gfxgate.results.losses import MOST_DROP as MOST_DROP
 from gfxgate.results.merge import Merged, Survey
-from gfxgate.results.overview import Carried, Overview
-from gfxgate.results.verdict import executed
-from gfxgate.results.wheels import NARROWED, Decision, wheel_of
+from gfxgate.results.overview import Overview
+from gfxgate.results.wheels import Decision, hashes_of, wheel_of
+from gfxgate.selection import Selection
 from gfxgate.versions import is_named_by, is_version
-
-MOST_DROP = 0.05
 
 
 @dataclass(frozen=True)
 class Expected:
+    """A cell of the matrix."""
+
     cell: Cell
     version: str = ""
+    selection: Selection = field(default_factory=Selection)
+    """The part of the suite that the matrix asked for on purpose."""
+    sha256: str = ""
+    """Of the pinned torch file, if its index gave one."""
 
     def admits(self, build: str) -> bool:
         if self.version in ("", build):
             return True
         return is_version(build) and is_version(self.version) and is_named_by(build, self.version)
+
+    def gaps(self, run: Run) -> Iterator[Gap]:
+        """How a run differs from what was asked for."""
+        if not self.admits(run.version):
+            message = f"tested {run.version}, but the matrix pinned {self.version}"
+            yield Gap(GapKind.WRONG_BUILD, message)
+        elif self.sha256 and self.sha256 not in (hashes := hashes_of(run)):
+            tested = f"the file {hashes[0][:12]}" if hashes else "a file whose hash is not known"
+            message = f"tested {tested}, but the matrix pinned the file {self.sha256[:12]}"
+            yield Gap(GapKind.WRONG_BUILD, message)
+        if run.selection.filters not in ((), self.selection.filters):
+            yield Gap(GapKind.NARROWED, NARROWED)
 
 
 @dataclass(frozen=True)
@@ -35,6 +55,8 @@ class ReviewedCell:
     merged: Merged
     baseline: CellBaseline | None
     """None if no baseline was given."""
+    judged: Judged | None = None
+    """A review always gives it."""
 
 
 class Review:
@@ -48,88 +70,75 @@ class Review:
         most_drop: float = MOST_DROP,
         accept_drop: bool = False,
         waived: Collection[str] = (),
+        *,
+        new_only: bool = False,
     ) -> None:
-        self._survey, self._baseline = survey, baseline
-        self._most_drop, self._accept_drop, self._waived = most_drop, accept_drop, waived
+        self._survey, self._baseline, self._waived = survey, baseline, waived
+        self._policy = Policy(most_drop, accept_drop, new_only)
         self._expected = {one.cell: one for one in expected}
         survey.expect(self._expected)
+        self._folders = survey.attempts.by_cell()
         self._builds: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         for cell, shards in survey.shards.items():
             self._builds[wheel_of(cell)] |= {run.version for _, run in shards if run.version}
-        self._runs: dict[Cell, Run] = {}
+        starts = (run.started for shards in survey.shards.values() for _, run in shards)
+        self._started = max(starts, default="")
+        self._judged: dict[Cell, Judged] = {}
         self._carried: dict[Cell, Carried] = {}
 
         self.single = len(survey.shards) == 1
         self.has_baseline = baseline is not None
+        self.new_only = new_only
         self.problems = [*survey.problems, *(baseline.problems if baseline else ())]
 
     def __iter__(self) -> Iterator[ReviewedCell]:
-        for found in self._survey:
-            before = self._baseline.before(found.run) if self._baseline else CellBaseline()
-            merged = self._judged(found, before)
-            run, after = merged.run, before.after(merged.run, merged.results)
-            self._runs[run.cell] = run
-            self._carried[run.cell] = Carried.of(run.cell, replace(after, expected=run.expected))
-            yield ReviewedCell(merged, before if self._baseline else None)
-        accepted = [run for run in self._runs.values() if run.accepted_drop]
-        if self._baseline and self._accept_drop and accepted:
+        for merged in self._survey:
+            before = self._baseline.before(merged.run) if self._baseline else CellBaseline()
+            now = self._facts_of(merged)
+            judged, after = judge_run(now, before, self._policy)
+            if not judged.run.accepted_drop or self._policy.accept_drop:
+                listed = losses.with_tests(judged.losses, before, now, merged.results)
+                judged = replace(judged, losses=listed)
+            cell = judged.run.cell
+            self._judged[cell], self._carried[cell] = judged, Carried.of(cell, after)
+            reviewed = replace(merged, run=judged.run)
+            yield ReviewedCell(reviewed, before if self._baseline else None, judged)
+        accepted = [one.run for one in self._judged.values() if one.run.accepted_drop]
+        if self._baseline and self._policy.accept_drop and accepted:
             self._baseline.accept_drop(accepted)
 
     def decision(self) -> Decision:
-        runs = self._runs.values() or [cell.merged.run for cell in self]
-        return wheels.decide(runs, self.problems, self._waived)
+        if not self._judged:
+            for _ in self:
+                pass
+        return wheels.decide(self._judged.values(), self.problems, self._waived)
 
     def overview(self) -> Overview:
         verdict = self.decision().verdict
-        verdicts = {cell.name: run.verdict for cell, run in self._runs.items()}
+        verdicts = {cell.name: one.verdict for cell, one in self._judged.items()}
         carried = dict(self._carried)
         if self._baseline:
             for cell in [cell for cell in self._baseline.cells() if cell not in carried]:
                 carried[cell] = Carried.of(cell, self._baseline.before(Run(cell=cell)))
         return Overview(
-            verdict,
-            verdicts,
-            tuple(self.problems),
-            max((run.started for run in self._runs.values()), default=""),
-            tuple(carried.values()),
+            verdict, verdicts, tuple(self.problems), self._started, tuple(carried.values())
         )
 
-    def _judged(self, merged: Merged, before: CellBaseline) -> Merged:
-        expected, gaps = before.expected, gaps_of(merged.run)
-        if any(gap.kind is GapKind.DROP for gap in gaps):  # A report's folder: judge it afresh.
-            expected = max(expected, merged.run.expected)
-            others = (gap for gap in gaps if gap.kind is not GapKind.DROP)
-            merged = replace(merged, run=with_gaps(merged.run, merged.results, others))
-        if merged.run.verdict is Verdict.PASSED:
-            merged = merged.with_more_gaps(self._not_as_asked(merged.run))
-
-        run, ran = merged.run, executed(merged.run.counts)
-        if run.accepted_drop or (self._accept_drop and ran < expected and before.may_lower(run)):
-            merged = replace(merged, run=structs.replace(run, accepted_drop=True, expected=ran))
-        else:
-            most = max(expected, run.expected, ran)
-            merged = replace(merged, run=structs.replace(run, expected=most))
-            if run.verdict is Verdict.PASSED and ran < expected * (1 - self._most_drop):
-                merged = merged.with_more_gaps([_drop(ran, expected)])
-
+    def _facts_of(self, merged: Merged) -> Facts:
+        """With a gap for each way in which the run is not what was asked for."""
+        run = merged.run
+        if not merged.folders:  # The history shows a cell that never started on this night.
+            run = structs.replace(run, started=self._started)
+        verdict = without_gaps(run, LOSSES).verdict
+        if verdict is Verdict.PASSED or (verdict is Verdict.FAILED and self.new_only):
+            run = with_more_gaps(run, self._not_as_asked(run))
         # The report of a single cell is that run's folder, so its verdict must count these too.
         unreadable = self.problems if self.single else ()
-        return merged.with_more_gaps(Gap(GapKind.UNREADABLE, problem) for problem in unreadable)
+        run = with_more_gaps(run, (Gap(GapKind.UNREADABLE, problem) for problem in unreadable))
+        return replace(merged.facts(self._folders.get(run.cell, ())), run=run)
 
     def _not_as_asked(self, run: Run) -> Iterator[Gap]:
         if listed := self._expected.get(run.cell):
-            if not listed.admits(run.version):
-                message = f"tested {run.version}, but the matrix pinned {listed.version}"
-                yield Gap(GapKind.WRONG_BUILD, message)
-            if run.selection.narrowed:
-                yield Gap(GapKind.NARROWED, NARROWED)
+            yield from listed.gaps(run)
         if len(self._builds[wheel_of(run.cell)]) > 1:
             yield Gap(GapKind.MISMATCH, "the suites of this wheel tested different builds")
-
-
-def _drop(ran: int, expected: int) -> Gap:
-    return Gap(
-        GapKind.DROP,
-        f"{ran:,} tests ran, against {expected:,} in the baseline: "
-        f"a fall of {1 - ran / expected:.0%}, which only --accept-drop allows",
-    )

@@ -11,6 +11,7 @@ from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
 from gfxgate.text import count, first_line, some
 
 BLOCKING = frozenset(error.kind for error in Blocked.__subclasses__())
+_SAMPLE = "a sample of"
 
 
 def executed(counts: dict[str, int]) -> int:
@@ -32,6 +33,14 @@ def concluded(run: Run, results: Iterable[Result]) -> Run:
     return replace(run, verdict=verdict, reason=reason)
 
 
+def decided(run: Run) -> Run:
+    """A merged run with the verdict that follows from its counts, its stop and its gaps."""
+    counts = {outcome.value: run.counts.get(outcome, 0) for outcome in Outcome}
+    verdict, reason = _decide(replace(run, counts=counts), ())
+    _, mark, covered = run.reason.partition(f"; {_SAMPLE}")  # Only the results could tell it anew.
+    return replace(run, verdict=verdict, reason=reason + mark + covered)
+
+
 def _decide(run: Run, results: Sequence[Result]) -> tuple[Verdict, str]:
     counts = run.counts
     kind, why = (run.stop.kind, first_line(run.stop.message, 400)) if run.stop else ("", "")
@@ -41,8 +50,8 @@ def _decide(run: Run, results: Sequence[Result]) -> tuple[Verdict, str]:
         return Verdict.FAILED, why
     if kind in BLOCKING:
         return Verdict.BLOCKED, why
-    missing = _not_run(results)
-    if missing or run.stop or run.gaps:
+    if run.cut_short:
+        missing = _not_run(counts[Outcome.NOT_RUN], results)
         return Verdict.INCOMPLETE, "; ".join(filter(None, [*run.gaps, missing, why]))
     if executed(counts):
         return Verdict.PASSED, f"{executed(counts):,} ran, and nothing unexpected happened"
@@ -64,16 +73,16 @@ def coverage(run: Run, results: Sequence[Result]) -> str:
         whole = f"{count(collected, 'test')} ({100 * len(tried) // max(collected, 1)}%)"
     else:
         whole = f"over {count(collected, 'test')}"
-    return f"a sample of {len(tried):,} of {whole}, from {files:,} of {count(len(tasks), 'file')}"
+    return f"{_SAMPLE} {len(tried):,} of {whole}, from {files:,} of {count(len(tasks), 'file')}"
 
 
-def _not_run(results: Sequence[Result]) -> str:
-    missing = [one for one in results if one.outcome is Outcome.NOT_RUN]
-    if files := [one.label for one in missing if one.is_file and not one.attempts]:
+def _not_run(missing: int, results: Sequence[Result]) -> str:
+    unreached = (one for one in results if one.outcome is Outcome.NOT_RUN and not one.attempts)
+    if files := [one.label for one in unreached if one.is_file]:
         whole = f"{count(len(files), 'whole file')} not run ({some(files, 3)})"
-        tests = len(missing) - len(files)
+        tests = missing - len(files)
         return f"{count(tests, 'test')} and {whole}" if tests else whole
-    return f"{len(missing):,} not run" if missing else ""
+    return f"{missing:,} not run" if missing else ""
 
 
 def _others_have_tests(run: Run, results: Sequence[Result]) -> bool:

@@ -29,7 +29,9 @@ def fetch(arguments: argparse.Namespace) -> int:
     from gfxgate.history.storage import database
 
     path, name = file.named_or_default(arguments), arguments.artifact
-    repository, branch = os.environ.get("GITHUB_REPOSITORY"), os.environ.get("GITHUB_REF_NAME")
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    # A pull request is compared with the branch that it is for.
+    branch = os.environ.get("GITHUB_BASE_REF") or os.environ.get("GITHUB_REF_NAME")
     if not repository or not branch:
         raise BadInput("outside GitHub Actions, set GITHUB_REPOSITORY and GITHUB_REF_NAME.")
     if path.exists():

@@ -4,17 +4,16 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gfxgate import catalog, console, paths, values
-from gfxgate.catalog import SYSTEMS, Channel, Family, Suite
+from gfxgate.catalog import SYSTEMS, Catalog, Channel, Family, Suite
 from gfxgate.cli import run_options, shared_flags
 from gfxgate.cli.parsing import Parser
 from gfxgate.errors import BadInput
+from gfxgate.history.storage import reading
+from gfxgate.history.storage.reading import Filters, History
+from gfxgate.results import summaries
 from gfxgate.text import unknown
-
-if TYPE_CHECKING:
-    from gfxgate.history.storage.reading import Filters, History
 
 DEFAULT_NAME = "history.sqlite"
 _FILTERS = {
@@ -58,10 +57,8 @@ def add_filters(parser: Parser) -> None:
 
 
 @contextmanager
-def asked(arguments: argparse.Namespace) -> Iterator[tuple["History", "Filters"]]:
+def asked(arguments: argparse.Namespace) -> Iterator[tuple[History, Filters]]:
     """The open file and the filters of a command that has `add_filters`."""
-    from gfxgate.history.storage import reading, summaries
-
     with reading.opened(named_or_default(arguments)) as history:
         settings, cells = catalog.load(), history.cells()
         chosen = {name: shared_flags.words(getattr(arguments, name)) for name in _FILTERS}
@@ -81,7 +78,20 @@ def asked(arguments: argparse.Namespace) -> Iterator[tuple["History", "Filters"]
             pythons=chosen["pythons"],
             suites=checked("suites", [cell.suite for cell in cells], settings.suite),
             since=summaries.days_ago(arguments.days) if arguments.days else "",
+            targets=_targets(chosen["families"], settings),
         )
         if not any(history.runs(cell, filters.since) for cell in history.cells(filters)):
             console.warn("the history has no run that fits the filters")
         yield history, filters
+
+
+def _targets(names: Sequence[str], settings: Catalog) -> dict[str, list[str]]:
+    """The GPU targets that were named, for each family that was not also named as a whole."""
+    named: dict[str, list[str]] = {}
+    for family in filter(None, map(settings.find_family, names)):
+        named.setdefault(family.name, []).extend(family.targets)
+    return {
+        name: targets
+        for name, targets in named.items()
+        if set(targets) != set(settings.family(name).targets)
+    }

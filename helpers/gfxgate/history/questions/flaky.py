@@ -1,7 +1,9 @@
 """Which tests come and go, and how often."""
 
 import functools
+import math
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 from gfxgate.history.questions.runners import only_on
 from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
@@ -10,6 +12,8 @@ from gfxgate.records import Cell, Record
 
 BROKEN_AFTER = 3
 """This many failures in a row are a break rather than chance."""
+HALF_LIFE = timedelta(days=14)
+_ASSUMED_PASSES = 10
 
 
 class FlakyInCell(Record, frozen=True):
@@ -34,9 +38,11 @@ class FlakyTest(Record, frozen=True):
 
 
 def flaky_tests(history: History, filters: Filters = EVERYTHING) -> list[FlakyTest]:
-    """The highest rate first."""
+    """Those first whose rate is surely high, and that failed lately."""
     by_slot: dict[tuple[str, int], list[FlakyInCell]] = {}
+    newest = ""
     for timeline in history.timelines(filters):
+        newest = max(newest, timeline.runs[-1].started)
         for slot, found in _flaky_in(timeline):
             by_slot.setdefault((timeline.cell.suite, slot), []).append(found)
     by_key: dict[tuple[str, str], list[FlakyInCell]] = {}
@@ -47,7 +53,24 @@ def flaky_tests(history: History, filters: Filters = EVERYTHING) -> list[FlakyTe
         failures, runs = sum(one.failures for one in cells), sum(one.runs for one in cells)
         cells.sort(key=lambda one: one.cell.name)
         tests.append(FlakyTest(*key, round(failures / runs, 4), failures, runs, cells))
-    return sorted(tests, key=lambda test: (-test.rate, -test.runs, test.id, test.variant))
+    return sorted(
+        tests, key=lambda test: (-_weight(test, newest), -test.runs, test.id, test.variant)
+    )
+
+
+def _weight(test: FlakyTest, newest: str) -> float:
+    """The least rate that its runs make likely, halved for each HALF_LIFE since it last failed.
+
+    That is the lower end of Wilson's interval, with a few passes added so that a rate from one or
+    two runs counts for little.
+    """
+    runs, z = test.runs + _ASSUMED_PASSES, 1.96
+    rate = test.failures / runs
+    spread = z * math.sqrt(rate * (1 - rate) / runs + (z / (2 * runs)) ** 2)
+    least = (rate + z**2 / (2 * runs) - spread) / (1 + z**2 / runs)
+    last = max(one.last_failed for one in test.cells)
+    age = datetime.fromisoformat(newest) - datetime.fromisoformat(last)
+    return math.pow(0.5, age // HALF_LIFE) * least
 
 
 def _flaky_in(timeline: Timeline) -> Iterator[tuple[int, FlakyInCell]]:

@@ -1,24 +1,27 @@
-"""The newest wheel that passed in full, for each channel, family, system and Python."""
+"""The newest good wheel for each channel, family, system and Python."""
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
 
 from gfxgate import versions
 from gfxgate.catalog import Catalog
 from gfxgate.commands import install_command
-from gfxgate.history.storage.counts import ExpectedCounts
-from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
-from gfxgate.history.storage.summaries import Summary
-from gfxgate.records import Record, Verdict
-from gfxgate.results.review import MOST_DROP
-from gfxgate.results.wheels import wheel_of
+from gfxgate.history.judged import JudgedHistory
+from gfxgate.history.storage.reading import EVERYTHING, Filters, History
+from gfxgate.records import Cell, Record, Verdict
+from gfxgate.results.judgement import Judged, describe, judge_build
+from gfxgate.results.losses import MOST_DROP
+from gfxgate.results.summaries import Summary
+from gfxgate.results.wheels import hashes_of, wheel_of
+from gfxgate.text import count
 
-RECENT_BUILDS = 5
-"""A suite that ran on most of this many builds is expected of the next."""
+RETIRED_AFTER = timedelta(days=30)
+"""A suite that has passed before, and has not run for this long, is no longer expected."""
 _NO_INDEX = "it was tested in an existing venv, so its index is not known: add --index-url"
-_Builds = dict[str, dict[str, Summary | None]]
-"""By version, then by each suite that was tried: the run in which it passed in full, if any."""
+_Runs = Sequence[tuple[Summary, Judged]]
 
 
 class GoodWheel(Record, frozen=True):
@@ -27,7 +30,7 @@ class GoodWheel(Record, frozen=True):
     os: str
     python: str
     version: str = ""
-    """Empty if no wheel has passed in full."""
+    """Empty if no wheel is good."""
     rocm: str = ""
     commit: str = ""
     index: str = ""
@@ -38,6 +41,16 @@ class GoodWheel(Record, frozen=True):
     """What `install` cannot know."""
     newer: int = 0
     """How many newer builds were tested and are not good."""
+    sha256: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    """The GPU targets on which it is good."""
+    capabilities: dict[str, bool] = {}
+    runs: tuple[str, ...] = ()
+    """The digests of the runs in which it passed."""
+    doubted: "GoodWheel | None" = None
+    """A newer build that was good until a later run of it failed."""
+    doubt: str = ""
+    """What failed in that later run."""
 
     @property
     def name(self) -> str:
@@ -46,59 +59,128 @@ class GoodWheel(Record, frozen=True):
 
 
 def good_wheels(
-    history: History, catalog: Catalog, filters: Filters = EVERYTHING, max_drop: float = MOST_DROP
+    history: History,
+    catalog: Catalog,
+    filters: Filters = EVERYTHING,
+    max_drop: float = MOST_DROP,
+    target: str = "",
+    judged: JudgedHistory | None = None,
 ) -> list[GoodWheel]:
-    found = []
-    timelines = history.timelines(filters)
-    for wheel, suites in itertools.groupby(timelines, key=lambda one: wheel_of(one.cell)):
-        passed, newer = _newest_that_passed(_builds(history, suites, max_drop))
-        records = [history.record(run) for run in passed]
-        if not passed or not (build := passed[0].wheel):
-            found.append(GoodWheel(*wheel, newer=newer))
-            continue
-        found.append(
-            GoodWheel(
-                *wheel,
-                version=build.version,
-                rocm=build.rocm,
-                commit=build.commit,
-                index=build.index,
-                tested=max(run.started for run in passed),
-                suites=tuple(run.cell.suite for run in passed),
-                install=install_command(records, build.index, catalog),
-                note=_NO_INDEX if records[0].options.venv else "",
-                newer=newer,
-            )
-        )
+    """A wheel is judged on `target`, or else on those of `filters` that are of its family."""
+    judged, found = judged or JudgedHistory(history, max_drop), []
+    for wheel, cells in itertools.groupby(history.cells(filters), key=wheel_of):
+        suites = {
+            cell: runs
+            for cell in cells
+            if (runs := [pair for pair in judged.runs(cell) if filters.covers(pair[0].started)])
+        }
+        targets = [target] if target else filters.targets.get(wheel[1]) or [""]
+        if suites:
+            found.append(_newest_good(GoodWheel(*wheel), suites, targets, catalog))
     return found
 
 
-def _builds(history: History, timelines: Iterable[Timeline], max_drop: float) -> _Builds:
-    builds: _Builds = {}
-    for timeline in timelines:
-        cell = timeline.cell
-        expected = ExpectedCounts(history, cell, history.runs(cell))
-        for run in (run for run in timeline.runs if run.version and not run.narrowed):
-            suites = builds.setdefault(run.version, {})
-            suites.setdefault(cell.suite, None)
-            # The last run that came to a verdict decides.
-            if run.verdict is Verdict.FAILED:
-                suites[cell.suite] = None
-            elif expected.ran_in_full(run, max_drop):
-                suites[cell.suite] = run
-    return builds
+def _newest_good(
+    empty: GoodWheel, suites: Mapping[Cell, _Runs], targets: Sequence[str], catalog: Catalog
+) -> GoodWheel:
+    builds, doubted = _builds(suites.values()), None
+    for newer, runs in enumerate(builds):
+        expected = list(_expected_suites(suites, runs))
+        if good := _if_good(empty, runs, expected, targets, catalog):
+            break
+        if not doubted and (earlier := _before_it_failed(runs, targets)):
+            doubted = _if_good(empty, earlier[0], expected, targets, catalog)
+            doubted = doubted and replace(doubted, doubt=earlier[1], newer=newer)
+    else:
+        good, newer = empty, len(builds)
+    return replace(good, newer=newer, doubted=doubted, doubt=doubted.doubt if doubted else "")
 
 
-def _newest_that_passed(builds: _Builds) -> tuple[list[Summary], int]:
-    """The run of each suite of that build, and the number of builds after it."""
-    newest_first = list(reversed(builds))
-    if all(map(versions.is_version, builds)):
-        newest_first.sort(key=versions.build_order, reverse=True)
-    for newer, version in enumerate(newest_first):
-        recent = newest_first[newer + 1 :][:RECENT_BUILDS]
-        tried = Counter(suite for build in recent for suite in builds[build])
-        usual = {suite for suite, times in tried.items() if 2 * times > len(recent)}
-        passed = {suite: run for suite, run in builds[version].items() if run}
-        if passed.keys() >= usual | builds[version].keys():
-            return list(passed.values()), newer
-    return [], len(builds)
+def _builds(suites: Iterable[_Runs]) -> list[_Runs]:
+    """The runs of each build that a whole suite was tried on, from the newest build down."""
+    builds: dict[tuple[str, ...], list[tuple[Summary, Judged]]] = {}
+    for pair in sorted(
+        (pair for runs in suites for pair in runs), key=lambda pair: pair[0].started
+    ):
+        if wheel := pair[0].wheel:
+            builds.setdefault((wheel.version, *sorted(wheel.files.values())), []).append(pair)
+    tried = [key for key in reversed(builds) if any(map(_is_whole_suite, builds[key]))]
+    if all(versions.is_version(key[0]) for key in tried):
+        tried.sort(key=lambda key: versions.build_order(key[0]), reverse=True)
+    return [builds[key] for key in tried]
+
+
+def _is_whole_suite(pair: tuple[Summary, Judged]) -> bool:
+    return not pair[1].narrowed and not pair[0].cell.is_inspection
+
+
+def _expected_suites(suites: Mapping[Cell, _Runs], build: _Runs) -> Iterator[str]:
+    """The suites that were in use when a build was tested, and those that have only ever failed."""
+    first, last = (datetime.fromisoformat(build[index][0].started) for index in (0, -1))
+    for cell, runs in suites.items():
+        whole = list(filter(_is_whole_suite, runs))
+        starts = (datetime.fromisoformat(summary.started) for summary, _ in whole)
+        verdicts = {one.verdict for _, one in whole}
+        never_passed = Verdict.FAILED in verdicts and Verdict.PASSED not in verdicts
+        if never_passed or any(first - RETIRED_AFTER <= start <= last for start in starts):
+            yield cell.suite
+
+
+def _if_good(
+    empty: GoodWheel, runs: _Runs, suites: Sequence[str], targets: Sequence[str], catalog: Catalog
+) -> GoodWheel | None:
+    # A narrowed run of a suite that is not expected can count against the build, and never for it.
+    judged = [
+        one
+        for _, one in runs
+        if one.run.cell.suite in suites or one.run.cell.is_inspection or _has_failed(one, runs)
+    ]
+    judgements = [judge_build(judged, suites, target) for target in targets]
+    if not all(one.good for one in judgements):
+        return None
+    proofs = [
+        (summary, one) for summary, one in runs if any(one is p for p in judgements[0].proofs)
+    ]
+    proofs.sort(key=lambda pair: pair[0].cell.suite)
+    records = [one.run for _, one in proofs]
+    if not (wheel := records[0].wheel):
+        return None
+    tried = sorted({target for one in judged for target in one.targets})
+    return replace(
+        empty,
+        version=wheel.version,
+        rocm=wheel.rocm,
+        commit=wheel.commit,
+        index=wheel.index,
+        tested=max(summary.started for summary, _ in proofs),
+        suites=tuple(run.cell.suite for run in records),
+        install=install_command(records, wheel.index, catalog),
+        note=_NO_INDEX if records[0].options.venv else "",
+        sha256=hashes_of(records[0]),
+        targets=tuple(one for one in tried if judge_build(judged, suites, one).good),
+        capabilities={name: has for run in records for name, has in run.capabilities.items()},
+        runs=tuple(summary.digest for summary, _ in proofs),
+    )
+
+
+def _has_failed(one: Judged, runs: _Runs) -> bool:
+    """Whether a failure stands after the last run of this one's suite."""
+    return bool([other for _, other in runs if other.run.cell == one.run.cell][-1].standing)
+
+
+def _before_it_failed(runs: _Runs, targets: Sequence[str]) -> tuple[_Runs, str] | None:
+    """The runs before the failures that stand, and a sentence about those."""
+    last = {one.run.cell: one for _, one in runs}
+    failures = [
+        failure
+        for one in last.values()
+        for failure in one.standing
+        if any(map(failure.is_on, targets))
+    ]
+    if not failures:
+        return None
+    earlier = list(runs)
+    while earlier and any(one.standing for one in {o.run.cell: o for _, o in earlier}.values()):
+        earlier.pop()
+    passes = count(sum(one.is_proof for _, one in earlier), "run")
+    return earlier, f"It passed {passes}. Then {describe(failures[-1])}."

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from gfxgate import ids
 from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
-from gfxgate.history.storage.summaries import Summary
 from gfxgate.history.storage.vectors import FAILING, OUTCOMES, PASSING, SECONDS, Code, Failure
 from gfxgate.records import Cell, Key
 from gfxgate.results.outcomes import Outcome
+from gfxgate.results.summaries import Summary
 
 
 @dataclass(frozen=True)

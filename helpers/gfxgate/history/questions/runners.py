@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from gfxgate.errors import StopKind
 from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
-from gfxgate.history.storage.summaries import Summary
 from gfxgate.history.storage.vectors import FAIL, LETTERS, PASS
 from gfxgate.records import Cell, Record, Verdict
+from gfxgate.results.merge import NEVER
+from gfxgate.results.summaries import Summary
 
 
 class Incident(Record, frozen=True):
@@ -41,7 +42,9 @@ class Runner:
 
     @property
     def findings(self) -> int:
-        return len(self.blocked) + len(self.faults) + len(self.only_here)
+        """The machine's own faults. A missing wheel or an index that is down is not one."""
+        own = sum(one.kind is StopKind.MACHINE for one in self.blocked)
+        return own + len(self.faults) + len(self.only_here)
 
 
 def runners(history: History, filters: Filters = EVERYTHING) -> list[Runner]:
@@ -49,7 +52,7 @@ def runners(history: History, filters: Filters = EVERYTHING) -> list[Runner]:
     found: defaultdict[str, Runner] = defaultdict(lambda: Runner(""))
     for timeline in history.timelines(filters):
         attempts = {one.digest: one for one in history.attempts(timeline.cell)}
-        for run in timeline.runs:
+        for run in (run for run in timeline.runs if run.finished != NEVER):
             _count_attempts([attempts[digest] for digest in run.attempts], found)
         if len({name for run in timeline.runs for name in run.runners}) > 1:
             for slot in timeline.failed_slots:

@@ -11,9 +11,9 @@ from gfxgate.history.questions import change_points
 from gfxgate.history.questions.change_points import RUNS_AFTER, RUNS_BEFORE, Detector, Threshold
 from gfxgate.history.storage import database, vectors
 from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
-from gfxgate.history.storage.summaries import Summary
 from gfxgate.history.storage.vectors import PASSING, SECONDS, Code
 from gfxgate.records import Cell, Key, Record
+from gfxgate.results.summaries import Summary
 
 FOR_A_TEST = Threshold(factor=1.5, seconds=0.2)
 FOR_A_FILE = Threshold(factor=1.25, seconds=0.5)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from gfxgate.history.storage.database import Database
 from gfxgate.records import Key, task_of
@@ -18,6 +19,25 @@ class Slots:
         self.files = {slot: self.by_key[task_of(key)] for slot, key in self.keys.items()}
         """The slot of each slot's file."""
         self._free: Iterator[int] = (slot for slot in itertools.count() if slot not in self.keys)
+
+    @cached_property
+    def width(self) -> int:
+        """The length of a vector that has every column. Like those below, it is for readers."""
+        return max(self.keys, default=-1) + 1
+
+    @cached_property
+    def tests_by_file(self) -> dict[Key, list[int]]:
+        found: dict[Key, list[int]] = {}
+        for slot, file in self.files.items():
+            if slot != file:
+                found.setdefault(self.keys[file], []).append(slot)
+        return found
+
+    @cached_property
+    def test_marks(self) -> int:
+        """An integer with a byte for each column: 1 for a test, and 0 for a file."""
+        marks = (self.files.get(slot, slot) != slot for slot in range(self.width))
+        return int.from_bytes(bytes(marks), "little")
 
     def assign(self, keys: Iterable[Key]) -> list[int]:
         """The slot of each key. A new key takes the lowest slot that is free."""

@@ -13,7 +13,6 @@ import msgspec
 from gfxgate.errors import BadInput, GfxgateError, MachineFault
 from gfxgate.records import Cell
 
-VERSION = 1
 APPLICATION_ID = int.from_bytes(b"gfxg", "big")
 WAIT_FOR_READERS, WAIT_FOR_WRITERS = 60, 900
 Database = sqlite3.Connection
@@ -45,9 +44,14 @@ CREATE TABLE expected (
     cell INTEGER NOT NULL, narrowed INTEGER NOT NULL, started TEXT NOT NULL, tests INTEGER NOT NULL,
     PRIMARY KEY (cell, narrowed, started)
 );
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION}
+PRAGMA application_id = {APPLICATION_ID}
 """
+# Step n brings a file from version n to the next. Add a step; never change one.
+_MIGRATIONS = (
+    _SCHEMA,
+    "CREATE TABLE carried (cell INTEGER PRIMARY KEY, content BLOB NOT NULL)",
+)
+VERSION = len(_MIGRATIONS)
 
 
 @contextmanager
@@ -63,8 +67,14 @@ def reading(path: Path) -> Iterator[Database]:
         database.execute("BEGIN")
         if _is_empty(database):
             raise BadInput(f"{path} is empty. Fetch it again, or run `gfxgate history add RUN`.")
-        _check_version(database, path)
-        yield database
+        if _checked_version(database, path) == VERSION:
+            yield database
+            return
+        # Reading never changes a file, so an old one is brought up to date in memory.
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+            database.backup(copy)
+            _migrate(copy, _checked_version(copy, path))
+            yield copy
 
 
 @contextmanager
@@ -75,13 +85,19 @@ def writing(path: Path) -> Iterator[Database]:
         # With a large cache the file is not touched, and readers not locked out, until COMMIT.
         database.execute("PRAGMA cache_size = -262144")
         _become_the_writer(database)
-        if not path.stat().st_size:
-            for statement in _SCHEMA.split(";"):
-                database.execute(statement)
-        _check_version(database, path)
+        version = _checked_version(database, path) if path.stat().st_size else 0
         _check_pages(database, path)
+        _migrate(database, version)
         yield database
         database.execute("COMMIT")
+
+
+def holds_nothing(path: Path) -> bool:
+    """Whether the file is missing, or is all that a killed first `add` left."""
+    if not path.exists():
+        return True
+    with _connected(path, "rw") as database:
+        return _is_empty(database)
 
 
 def check(path: Path) -> None:
@@ -149,7 +165,13 @@ def _is_empty(database: Database) -> bool:
     return not database.execute("PRAGMA page_count").fetchone()[0]
 
 
-def _check_version(database: Database, path: Path) -> None:
+def _migrate(database: Database, version: int) -> None:
+    for reached, step in enumerate(_MIGRATIONS[version:], version + 1):
+        for statement in (*step.split(";"), f"PRAGMA user_version = {reached}"):
+            database.execute(statement)
+
+
+def _checked_version(database: Database, path: Path) -> int:
     (application,) = database.execute("PRAGMA application_id").fetchone()
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if application != APPLICATION_ID or version < 1:
@@ -159,6 +181,7 @@ def _check_version(database: Database, path: Path) -> None:
             f"{path} has schema version {version}, which needs a newer gfxgate, "
             "and was left alone. Upgrade."
         )
+    return int(version)
 
 
 def _check_pages(database: Database, path: Path) -> None:

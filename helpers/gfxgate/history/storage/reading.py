@@ -1,9 +1,9 @@
 """Reading the file: its cells, their runs, and the results of one test across runs."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from gfxgate import ids
-from gfxgate.history.storage import database as store
-from gfxgate.history.storage import vectors
+from gfxgate.history.storage import database, vectors
+from gfxgate.history.storage.columns import Slots
 from gfxgate.history.storage.database import Database
-from gfxgate.history.storage.summaries import Summary
 from gfxgate.history.storage.vectors import Failure
 from gfxgate.records import Cell, Key, Run
+from gfxgate.results.summaries import Summary
 
 _SUMMARY = msgspec.json.Decoder(Summary)
 
@@ -31,6 +31,13 @@ class Filters:
     pythons: Collection[str] = ()
     suites: Collection[str] = ()
     since: str = ""
+    until: str = ""
+    """The start of the last run that counts."""
+    targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By family, if it was named by some of its GPU targets. Only `good` looks at them."""
+
+    def covers(self, started: str) -> bool:
+        return self.since <= started and (not self.until or started <= self.until)
 
     def admits(self, cell: Cell) -> bool:
         allowed = self.channels, self.families, self.systems, self.pythons, self.suites
@@ -43,13 +50,19 @@ EVERYTHING = Filters()
 
 @contextmanager
 def opened(path: Path) -> Iterator["History"]:
-    with store.reading(path) as database:
-        yield History(database)
+    with database.reading(path) as connection:
+        yield History(connection)
 
 
 class History:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, connection: Database) -> None:
+        self.database = connection
+        self._columns: dict[str, Slots] = {}
+
+    def columns(self, suite: str) -> Slots:
+        if suite not in self._columns:
+            self._columns[suite] = Slots(self.database, suite)
+        return self._columns[suite]
 
     def cells(self, filters: Filters = EVERYTHING) -> list[Cell]:
         query = "SELECT channel, family, os, python, suite FROM cells"
@@ -66,7 +79,7 @@ class History:
 
     def timelines(self, filters: Filters = EVERYTHING) -> Iterator["Timeline"]:
         for cell in self.cells(filters):
-            if runs := self.runs(cell, filters.since):
+            if runs := [run for run in self.runs(cell) if filters.covers(run.started)]:
                 yield Timeline(self.database, runs)
 
     def links(self, run: Summary) -> list[str]:
@@ -79,7 +92,7 @@ class History:
 
     def record(self, run: Summary) -> Run:
         """Its run.json, without the rules and the plan."""
-        return msgspec.json.decode(store.get(self.database, run.digest, "record"), type=Run)
+        return msgspec.json.decode(database.get(self.database, run.digest, "record"), type=Run)
 
     def slots(self, suite: str, test: str) -> dict[str, int]:
         """The slot of each variant of a test."""
@@ -144,8 +157,8 @@ class Matrix:
 class Timeline:
     """Some runs of one cell, oldest first. Each kind of data is read when it is first used."""
 
-    def __init__(self, database: Database, runs: Sequence[Summary]) -> None:
-        self._database, self.runs = database, runs
+    def __init__(self, connection: Database, runs: Sequence[Summary]) -> None:
+        self._database, self.runs = connection, runs
         self._failures: dict[int, dict[int, Failure]] = {}
 
     @property
@@ -154,11 +167,11 @@ class Timeline:
 
     @cached_property
     def outcomes(self) -> Matrix:
-        return Matrix([store.get(self._database, run.digest, "outcomes") for run in self.runs])
+        return Matrix([database.get(self._database, run.digest, "outcomes") for run in self.runs])
 
     @cached_property
     def times(self) -> Matrix:
-        return Matrix([store.get(self._database, run.digest, "times") for run in self.runs])
+        return Matrix([database.get(self._database, run.digest, "times") for run in self.runs])
 
     @cached_property
     def failed_slots(self) -> set[int]:
@@ -193,6 +206,6 @@ class Timeline:
     @cached_property
     def _runner_numbers(self) -> list[bytes]:
         return [
-            store.get(self._database, run.digest, "runners") if run.num_shards > 1 else b""
+            database.get(self._database, run.digest, "runners") if run.num_shards > 1 else b""
             for run in self.runs
         ]

@@ -10,15 +10,14 @@ from enum import IntEnum
 
 import msgspec
 
-from gfxgate.history.storage import database as store
+from gfxgate.history.storage import database
 from gfxgate.history.storage.columns import Slots
 from gfxgate.history.storage.database import Database
 from gfxgate.records import Record
 from gfxgate.results.causes import error_of
+from gfxgate.results.excuses import ERROR_LIMIT, errors_of
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Attempt, Outcome, Result
 from gfxgate.results.victims import victims_in
-
-MESSAGE_LIMIT = 500
 
 
 class Code(IntEnum):
@@ -102,6 +101,12 @@ class Failure(Record, frozen=True, omit_defaults=True, gc=False):
     """The test was in flight when a GPU or the machine died."""
     victim: bool = False
     """An earlier test in its process made it fail."""
+    errors: tuple[str, ...] = ()
+    """All the errors of its first failed attempt, unless `message` is the only one."""
+
+    @property
+    def all_errors(self) -> tuple[str, ...]:
+        return self.errors or (self.message,)
 
 
 @dataclass(frozen=True)
@@ -153,35 +158,35 @@ class Vectors:
             if code in attempts
         ]
 
-    def save(self, database: Database, digest: str, *, fast: bool) -> None:
-        store.put(database, digest, "outcomes", self.outcomes)
-        store.put(database, digest, "times", self.times, fast=fast)
-        store.put(database, digest, "failures", msgspec.json.encode(self.failures))
-        store.put(database, digest, "failed slots", array("I", self.failures).tobytes())
+    def save(self, connection: Database, digest: str, *, fast: bool) -> None:
+        database.put(connection, digest, "outcomes", self.outcomes)
+        database.put(connection, digest, "times", self.times, fast=fast)
+        database.put(connection, digest, "failures", msgspec.json.encode(self.failures))
+        database.put(connection, digest, "failed slots", array("I", self.failures).tobytes())
 
     @classmethod
-    def load(cls, database: Database, digest: str) -> "Vectors":
-        outcomes, times = (store.get(database, digest, part) for part in ("outcomes", "times"))
-        return cls(outcomes, times, failures_in(database, digest))
+    def load(cls, connection: Database, digest: str) -> "Vectors":
+        outcomes, times = (database.get(connection, digest, part) for part in ("outcomes", "times"))
+        return cls(outcomes, times, failures_in(connection, digest))
 
 
-def failures_in(database: Database, digest: str) -> dict[int, Failure]:
-    return msgspec.json.decode(store.get(database, digest, "failures"), type=dict[int, Failure])
+def failures_in(connection: Database, digest: str) -> dict[int, Failure]:
+    return msgspec.json.decode(
+        database.get(connection, digest, "failures"), type=dict[int, Failure]
+    )
 
 
-def failed_slots_in(database: Database, digest: str) -> Iterable[int]:
+def failed_slots_in(connection: Database, digest: str) -> Iterable[int]:
     """The keys of `failures_in`, without the cost of the messages."""
-    return array("I", store.get(database, digest, "failed slots"))
+    return array("I", database.get(connection, digest, "failed slots"))
 
 
 def _code_of(result: Result) -> int:
-    if result.outcome in _EXCUSED:
-        seen = {attempt.outcome for attempt in result.attempts}
-        if Outcome.PASSED not in seen and not seen.isdisjoint(FAILURES):
-            return _EXCUSED[result.outcome]
-    return _CODES[result.outcome]
+    excused = result.outcome in _EXCUSED and result.failed_every_attempt
+    return _EXCUSED[result.outcome] if excused else _CODES[result.outcome]
 
 
 def _failure_of(result: Result, victim: bool) -> Failure:
-    message = error_of(result)[0][:MESSAGE_LIMIT]
-    return Failure(message, result.rule is not None, result.suspect, victim)
+    message, errors = error_of(result)[0][:ERROR_LIMIT], errors_of(result)
+    others = () if errors == (message,) else errors
+    return Failure(message, result.rule is not None, result.suspect, victim, others)

@@ -8,8 +8,8 @@ from gfxgate.history.questions.good import GoodWheel
 from gfxgate.history.questions.runners import Runner
 from gfxgate.history.questions.slower import Slowdown, Slowdowns
 from gfxgate.history.questions.timelines import Entry, Status, TestInCell
-from gfxgate.history.storage.summaries import day_of
 from gfxgate.records import label
+from gfxgate.results.summaries import day_of
 from gfxgate.text import count, first_line, some
 
 UNKNOWN_RUNNER = "(not recorded)"
@@ -69,12 +69,15 @@ def good(wheels: Sequence[GoodWheel]) -> Iterator[str]:
         if not wheel.version:
             tried = f"none of {count(wheel.newer, 'build')}" if wheel.newer else "no wheel"
             yield f"{wheel.name}: {tried} has passed in full"
-            continue
-        newer = f"; {count(wheel.newer, 'newer build')} did not" if wheel.newer else ""
-        yield f"{wheel.name}: {wheel.version}"
-        yield f"  passed {', '.join(wheel.suites)} on {day_of(wheel.tested)}{newer}"
-        yield f"  {wheel.install}"
-        yield from [f"  ({wheel.note})"] if wheel.note else []
+        else:
+            newer = f"; {count(wheel.newer, 'newer build')} did not" if wheel.newer else ""
+            where = f" ({', '.join(wheel.targets)})" if wheel.targets else ""
+            yield f"{wheel.name}: {wheel.version}"
+            yield f"  passed {', '.join(wheel.suites)}{where} on {day_of(wheel.tested)}{newer}"
+            yield f"  {wheel.install}"
+            yield from [f"  ({wheel.note})"] if wheel.note else []
+        if wheel.doubted:
+            yield f"  in doubt: {wheel.doubted.version}. {wheel.doubt}"
 
 
 def flaky(tests: Sequence[FlakyTest], limit: int) -> Iterator[str]:
@@ -118,7 +121,7 @@ def runners(found: Sequence[Runner]) -> Iterator[str]:
             for one in runner.only_here[:MOST_PER_RUNNER]
         ]
         yield from (f"  {line}" for line in _columns(rows))
-        if hidden := runner.findings - len(rows):
+        if hidden := len([*runner.blocked, *runner.faults, *runner.only_here]) - len(rows):
             yield f"  and {hidden:,} more, which --json lists"
 
 

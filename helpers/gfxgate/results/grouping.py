@@ -1,34 +1,42 @@
-"""Which attempts of a cell make up one run. The answer depends on the set, not on its order.
+"""Which run folders of a cell make up one run. The answer depends on the set, not on its order.
 
 A run's folder does not say which night it belongs to, and a frozen channel tests the same wheel
 every night, so shards are grouped by what they tested and by when they started.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
+from typing import Generic, TypeVar
 
-from gfxgate.history.storage.summaries import Summary
-from gfxgate.records import Verdict
+from gfxgate.records import Cell, Verdict
+from gfxgate.results.attempts import Shard
+from gfxgate.results.summaries import Summary
 
 NIGHT = timedelta(hours=20)
 """The shards of one run start within this time of the first."""
 RERUN = timedelta(days=7)
 """For this long, a shard that did not pass can be run again as part of the same run."""
+_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
+_Folder = TypeVar("_Folder")
 
 
 @dataclass
-class Group:
-    attempts: list[Summary]
+class Group(Generic[_Folder]):
+    """The run folders of one run."""
+
+    attempts: list[_Folder]
     """Those to merge, oldest first."""
-    superseded: list[Summary] = field(default_factory=list)
-    """Earlier states of a resumed attempt, and the merged copies that `report` writes."""
+    superseded: list[_Folder] = field(default_factory=list)
+    """Earlier states of a resumed run, and the merged copies that `report` writes."""
 
     @property
-    def members(self) -> list[Summary]:
+    def members(self) -> list[_Folder]:
         return [*self.attempts, *self.superseded]
 
+
+class _Group(Group[Summary]):
     @property
     def shards(self) -> set[int]:
         return {attempt.shard for attempt in self.attempts}
@@ -45,27 +53,42 @@ class Group:
             and all(_alike(attempt, other) for other in self.attempts)
         )
 
-    def absorb(self, other: "Group") -> None:
+    def absorb(self, other: "_Group") -> None:
         self.attempts += other.attempts
         self.superseded += other.superseded
 
 
-def runs_of(attempts: Iterable[Summary]) -> list[Group]:
+def runs_of(attempts: Iterable[Summary]) -> list[Group[Summary]]:
+    """The runs that one cell's folders make up, oldest first."""
     groups = _latest_states(attempts)
     sharded = _with_reruns(_by_night([one for one in groups if one.attempts[0].num_shards > 1]))
     whole = [one for one in groups if one.attempts[0].num_shards == 1]
-    return sharded + [one for one in whole if not _joins_its_shards(one, sharded)]
+    runs = sharded + [one for one in whole if not _joins_its_shards(one, sharded)]
+    return sorted(runs, key=lambda group: (group.attempts[0].started, group.attempts[0].finished))
 
 
-def _latest_states(attempts: Iterable[Summary]) -> list[Group]:
+def of_folders(shards: Sequence[Shard]) -> list[Group[Shard]]:
+    """`runs_of` for folders on disk, which may be those of several cells."""
+    by_cell: dict[Cell, list[Summary]] = {}
+    for index, (_, run) in enumerate(shards):
+        by_cell.setdefault(run.cell, []).append(Summary.of(run, str(index)))
+
+    def folders(summaries: Iterable[Summary]) -> list[Shard]:
+        return [shards[int(one.digest)] for one in summaries]
+
+    groups = (group for own in by_cell.values() for group in runs_of(own))
+    return [Group(folders(group.attempts), folders(group.superseded)) for group in groups]
+
+
+def _latest_states(attempts: Iterable[Summary]) -> list[_Group]:
     """A resumed attempt keeps its start, so its states are the attempts that share one."""
-    by_start: dict[tuple[str, int, int], list[Group]] = {}
+    by_start: dict[tuple[str, int, int], list[_Group]] = {}
     for attempt in sorted(attempts, key=_progress, reverse=True):
         groups = by_start.setdefault((attempt.started, attempt.shard, attempt.num_shards), [])
         if later := next((one for one in groups if _alike(attempt, one.attempts[0])), None):
             later.superseded.append(attempt)
         else:
-            groups.append(Group([attempt]))
+            groups.append(_Group([attempt]))
     return [group for _, groups in sorted(by_start.items()) for group in groups]
 
 
@@ -74,8 +97,8 @@ def _progress(attempt: Summary) -> tuple[int, str, bool, str]:
     return attempt.executed, attempt.finished, attempt.verdict is Verdict.PASSED, attempt.digest
 
 
-def _by_night(singles: list[Group]) -> list[Group]:
-    nights: list[tuple[Group, datetime]] = []
+def _by_night(singles: list[_Group]) -> list[_Group]:
+    nights: list[tuple[_Group, datetime]] = []
     for single in singles:
         (attempt,) = single.attempts
         open_nights = (
@@ -100,8 +123,8 @@ def _workflow_run(attempt: Summary) -> str:
     return found[1] if found else ""
 
 
-def _with_reruns(nights: list[Group]) -> list[Group]:
-    groups: list[Group] = []
+def _with_reruns(nights: list[_Group]) -> list[_Group]:
+    groups: list[_Group] = []
     for night in nights:
         first = night.attempts[0]
         earlier = next((one for one in reversed(groups) if one.takes(first, RERUN)), None)
@@ -112,7 +135,7 @@ def _with_reruns(nights: list[Group]) -> list[Group]:
     return groups
 
 
-def _reruns(later: Group, earlier: Group) -> bool:
+def _reruns(later: _Group, earlier: _Group) -> bool:
     """Whether `later` holds only some shards, and none that had already passed."""
     verdicts = {attempt.shard: attempt.verdict for attempt in earlier.attempts}
     return (
@@ -122,7 +145,7 @@ def _reruns(later: Group, earlier: Group) -> bool:
     )
 
 
-def _joins_its_shards(copy: Group, sharded: list[Group]) -> bool:
+def _joins_its_shards(copy: _Group, sharded: list[_Group]) -> bool:
     """Put a merged copy with its shards. It stands for them while some are missing."""
     (merged,) = copy.attempts
     for group in sharded:
@@ -144,4 +167,5 @@ def _alike(a: Summary, b: Summary) -> bool:
 
 
 def _moment(attempt: Summary) -> datetime:
-    return datetime.fromisoformat(attempt.started)
+    """A folder with no readable start is older than any other."""
+    return datetime.fromisoformat(attempt.started) if attempt.started else _LONG_AGO

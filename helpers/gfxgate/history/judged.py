@@ -1,0 +1,115 @@
+"""The history's runs as the gate judges them, each against the runs before it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from gfxgate.history.storage import normals
+from gfxgate.history.storage.normals import AcceptedDrop
+from gfxgate.history.storage.reading import History
+from gfxgate.history.storage.stored_tests import StoredTests
+from gfxgate.records import Cell, Run
+from gfxgate.results.baseline import CellBaseline
+from gfxgate.results.facts import Facts
+from gfxgate.results.gaps import NOT_AS_ASKED, gaps_of, with_more_gaps
+from gfxgate.results.judgement import Judged, Policy, judge_run
+from gfxgate.results.losses import MOST_DROP
+from gfxgate.results.outcomes import Outcome
+from gfxgate.results.summaries import Summary, in_utc
+
+
+class JudgedHistory:
+    """Judges each cell once, however many questions ask about it."""
+
+    def __init__(self, history: History, max_drop: float = MOST_DROP) -> None:
+        self.history, self._policy = history, Policy(max_drop)
+        self._runs: dict[Cell, list[tuple[Summary, Judged]]] = {}
+
+    def runs(self, cell: Cell) -> list[tuple[Summary, Judged]]:
+        """Oldest first. Runs under --debug are left out, since they show nothing about a build."""
+        if cell not in self._runs:
+            past = CellPast(self.history, cell)
+            self._runs[cell] = list(past.judge(past.summaries, self._policy))
+        return self._runs[cell]
+
+
+def judged_runs(
+    history: History, cell: Cell, max_drop: float = MOST_DROP
+) -> list[tuple[Summary, Judged]]:
+    return JudgedHistory(history, max_drop).runs(cell)
+
+
+class CellPast:
+    """One pass over a cell's runs. `baseline` is what those that were judged have left."""
+
+    def __init__(self, history: History, cell: Cell) -> None:
+        self._history, self._cell = history, cell
+        self.summaries = history.runs(cell)
+        self.baseline = normals.carried(history, cell)
+        self._drops = normals.accepted_drops(history, cell)
+        self._folders = {one.digest: one for one in history.attempts(cell)}
+        self._records = {one.digest: Facts(history.record(one)) for one in self.summaries}
+
+    def judge(self, runs: Sequence[Summary], policy: Policy) -> Iterator[tuple[Summary, Judged]]:
+        for summary in runs:
+            now = self._facts_of(summary)
+            if now.run.options.debug:
+                continue
+            accepted = self._take_drops(now, summary.starts)
+            now = replace(now, run=structs.replace(now.run, accepted_drop=accepted))
+            before = replace(self.baseline, later=self._most_after(now))
+            judged, self.baseline = judge_run(now, before, policy)
+            yield summary, judged
+
+    def before(self, run: Run) -> CellBaseline:
+        """The baseline of a run that may or may not be in the file."""
+        started = in_utc(run.started) or "9999"  # A cell that never started follows all others.
+        others = (one for one in self.summaries if started not in one.starts)
+        earlier = [one for one in others if one.started < started]
+        for _ in self.judge(earlier, Policy()):
+            pass
+        now = Facts(run)
+        if self._take_drops(now, [started]):
+            return replace(self.baseline.accepting(now), later=0)
+        return replace(self.baseline, later=self._most_after(now))
+
+    def _take_drops(self, now: Facts, starts: Sequence[str]) -> bool:
+        """Apply the drops that were accepted before this run. Returns whether its own was."""
+        own = False
+        while self._drops and self._drops[0].started <= starts[0]:
+            drop = self._drops.pop(0)
+            if drop.started == starts[0]:
+                own |= drop.narrowed == now.selection.narrowed
+            elif not drop.narrowed:
+                self.baseline = self.baseline.accepting(self._count_of(drop))
+        return own
+
+    def _count_of(self, drop: AcceptedDrop) -> Facts:
+        """All that is known of an accepted run that is not in the file."""
+        return Facts(Run(cell=self._cell, counts={Outcome.PASSED: drop.tests}))
+
+    def _most_after(self, now: Facts) -> int:
+        """Another gfxgate may have larger suites, so only runs of the same one are comparable."""
+        started = in_utc(now.run.started)
+        later = (self._records[one.digest] for one in self.summaries if one.started > started)
+        alike = (
+            one for one in later if (one.scope, one.run.gfxgate) == (now.scope, now.run.gfxgate)
+        )
+        return 0 if now.scope.filters else max((one.count for one in alike), default=0)
+
+    def _facts_of(self, summary: Summary) -> Facts:
+        history, run = self._history, self._records[summary.digest].run
+        others = [self._folders[one] for one in summary.attempts if one != summary.digest]
+        others.sort(key=lambda one: (one.started, one.finished))
+        # The newest merged copy tells how the run differed from what the matrix asked for.
+        for copy in [one for one in others if one.num_shards == 1][-1:]:
+            found = gaps_of(history.record(copy))
+            run = with_more_gaps(run, (gap for gap in found if gap.kind in NOT_AS_ASKED))
+        shards = [one for one in others if one.num_shards > 1 and summary.num_shards > 1]
+        each = [Facts(history.record(one), self._tests_of(one)) for one in shards]
+        return Facts(run, self._tests_of(summary), each)
+
+    def _tests_of(self, run: Summary) -> StoredTests:
+        columns = self._history.columns(self._cell.suite)
+        return StoredTests(self._history.database, run.digest, columns)
