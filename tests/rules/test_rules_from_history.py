@@ -213,3 +213,8 @@ def test_a_pattern_of_passes_and_failures_never_excuses_a_lasting_break():
         before = "".join(chance.choices(["p", "fp", "ffp"], k=chance.randint(0, 20)))
         series = [passed if letter == "p" else failed for letter in before + "fff"]
         assert streaks.regressions(series) == set(range(len(before), len(series)))
+
+
+def test_history_keeps_the_error_of_each_failed_subtest(nights):
+    nights.run(1, [result("test_subtests", "failed", "ValueError", other_messages=("KeyError",))])
+    assert suggested(nights)[0] == {"test_subtests": ("xfail", ["KeyError", "ValueError"])}

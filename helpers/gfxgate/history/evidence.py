@@ -122,9 +122,9 @@ def _add_tests(
 def _failure(code: int, stored: vectors.Failure) -> Failure:
     return Failure(
         OUTCOMES[code] if code in RED else Outcome.FAILED,
-        (stored.message,),
+        stored.all_errors,
         passed_on_retry=code == Code.FLAKY,
         excused=code in FAILING - RED,
-        innocent=stored.suspect or stored.victim or is_machines_fault([stored.message]),
-        broken_wheel=is_wheels_fault([stored.message]),
+        innocent=stored.suspect or stored.victim or is_machines_fault(stored.all_errors),
+        broken_wheel=is_wheels_fault(stored.all_errors),
     )
