@@ -93,6 +93,12 @@ def add_to(parser: Parser, accepts: Accepts = EVERYTHING) -> None:
                 group.add_argument(*options.flags_of(name), dest=name, **settings)
 
 
+def add_only(parser: Parser, names: Collection[str]) -> None:
+    """For a command that offers just these options of a run."""
+    for name in names:
+        parser.add_argument(*options.flags_of(name), dest=name, **_settings(name))
+
+
 def _settings(name: str) -> dict[str, Any]:
     """The arguments of `add_argument` that follow from an option's declaration and type."""
     option, kind, default = DECLARED[name], options.type_of(name), options.default_of(name)
