@@ -14,6 +14,7 @@ from gfxgate.install.venv import environment_of, interpreter_in
 from gfxgate.machine.mistakes import Installation
 from gfxgate.machine.probe import Torch
 from lab import WINDOWS, linux_only
+from standins.binaries import bundle, elf, fatbin
 from standins.wheels import TORCH
 
 # Takes the place of the real calls, so that the stand-in needs no attention and no convolution.
@@ -266,3 +267,13 @@ def test_a_packager_names_the_channel_of_a_source_build(lab):
     lab.run("--venv", lab.write("notes.txt", "")).exits(
         2, "not a Python environment or interpreter"
     )
+
+
+@linux_only
+def test_the_library_that_lacks_code_is_named(desk):
+    site = desk.path / "site"
+    shutil.copytree(TORCH, site / "torch")
+    desk.write("site/torch/lib/libtorch_hip.so", elf(code=fatbin(bundle(["gfx942"]))))
+    desk.write("machine/sick-0", "no-code")
+    ran = desk.gfxgate("check", env={"PYTHONPATH": "site"}).exits(1)
+    assert "libtorch_hip.so has no code for gfx1100" in ran.out
