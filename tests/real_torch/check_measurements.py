@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from torch.utils.flop_counter import FlopCounterMode
-
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "helpers" / "gfxgate" / "inside"))
 

@@ -4,46 +4,43 @@ import argparse
 import os
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from gfxgate import catalog, console, pipeline
+from gfxgate import catalog, console, pipeline, values
 from gfxgate.catalog import CHECK
+from gfxgate.cli import run_flags
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.install.active import users_python
 from gfxgate.install.venv import interpreter_in
 from gfxgate.investigate import recent, trust
 from gfxgate.machine import driver, mistakes
-from gfxgate.options import DECLARED, Options, flags_of
+from gfxgate.options import DECLARED, Options
 from gfxgate.pipeline import diagnosis
 from gfxgate.pipeline.recording import Recording
 from gfxgate.records import Verdict
 from gfxgate.reports.check import Check
 from gfxgate.request import Request
 
-_OFFERED = ("family", "out", "timeout", "device_timeout")
-# Whatever fails once fails for the user, also if a rule knows of it.
-_SETTINGS = Options(suite=CHECK, device_query="unique", retries=0, default_skips=False, timeout=300)
+_TIMEOUT = 300
+"""No case takes long, but the first kernel of a process has been seen to take 130 s."""
 
 
 def add_commands(commands: Commands) -> None:
     parser = command(commands, "check", check)
     parser.add_argument(
         "--venv",
-        type=DECLARED["venv"].parse,
-        default="",
+        type=values.path,
         metavar="DIR-or-PYTHON",
         help="what to test (the active environment, or else the Python on PATH)",
     )
-    for name in _OFFERED:
-        option, default = DECLARED[name], getattr(_SETTINGS, name)
-        parser.add_argument(
-            flags_of(name)[0],
-            type=option.parse,
-            default=default,
-            metavar=option.metavar,
-            help=option.help + (" (%(default)s)" if default else ""),
-        )
+    parser.add_argument("--family", metavar="NAME", help=DECLARED["family"].help)
     parser.add_argument("--json", action="store_true", help="print the same as JSON")
+    parser.add_argument(
+        "--timeout",
+        type=values.seconds,
+        default=_TIMEOUT,
+        metavar="S",
+        help="for one test (%(default)s)",
+    )
+    run_flags.add_only(parser, ("device_timeout", "host_check", "env", "out"))
 
 
 def check(arguments: argparse.Namespace) -> int:
@@ -51,8 +48,9 @@ def check(arguments: argparse.Namespace) -> int:
 
     It installs nothing, and needs neither the network nor pytest.
     """
-    given = {name: getattr(arguments, name) for name in _OFFERED}
-    options = replace(_SETTINGS, venv=arguments.venv or str(users_python()), **given)
+    given = run_flags.given_in(arguments) | {"venv": arguments.venv or str(users_python())}
+    # What fails once, or fails in a way that a rule knows of, still fails for the user.
+    options = Options(suite=CHECK, device_query="unique", retries=0, default_skips=False, **given)
     request = Request.of(options, catalog.load())
     trust.remember(options)
     recording = pipeline.run(request)

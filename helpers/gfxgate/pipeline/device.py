@@ -173,8 +173,11 @@ def _family_of(torch: Torch, request: Request) -> Family:
         return family
     if targets:
         raise MachineFault(f"no family has {', '.join(targets)}. Add one in gfxgate.toml.")
-    advice = driver.problem() if torch.kind == "rocm" else ""
-    raise MachineFault(f"torch sees no GPU. {advice or 'To test on the CPU, give --family cpu.'}")
+    advice = "To test on the CPU, give --family cpu."
+    if torch.kind != "rocm":
+        build = f"{torch.version} is a {torch.kind.upper()} build"
+        raise MachineFault(f"torch sees no GPU: {build}, and AMD GPUs need a ROCm one. {advice}")
+    raise MachineFault(f"torch sees no GPU. {driver.problem() or advice}")
 
 
 def _wheel_of(torch: Torch, installed: Wheel | None) -> Wheel:

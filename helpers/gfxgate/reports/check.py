@@ -108,7 +108,8 @@ class Check(Record, frozen=True, kw_only=True):
             yield "Next: `gfxgate repro` writes a script that shows the fault."
             yield "      `gfxgate issue` then drafts the report for AMD."
         yield f"Report:  {Path(self.run, 'report.html')}"
-        yield f"Verdict: {self.verdict} ({first_line(self.reason)}), in {duration(self.seconds)}"
+        reason = "" if self.stop else f" ({self.reason})"
+        yield f"Verdict: {self.verdict}{reason}, in {duration(self.seconds)}"
 
     def _about(self) -> Iterator[str]:
         if gpu := self.gpu:
