@@ -8,9 +8,11 @@ from pathlib import Path
 from benchmarks import peers, scale
 from benchmarks.fidelity import fidelity
 from benchmarks.history import history
+from benchmarks.inspection import inspection
 from benchmarks.suggest import suggest
 
-CASES = peers.CASES | scale.CASES | {"history": history, "suggest": suggest, "fidelity": fidelity}
+CASES = peers.CASES | scale.CASES | {"history": history, "suggest": suggest}
+CASES |= {"inspection": inspection, "fidelity": fidelity}
 NEEDS = {name: ["pytorch_dir", "venv"] for name in peers.CASES} | scale.NEEDS
 NEEDS["fidelity"] = ["pytorch_dir", "venv", "run"]
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from gfxgate.errors import BadInput
 from gfxgate.install.environment import Environment
 from gfxgate.interrupts import Interrupts
-from gfxgate.pipeline import device, earlier, host, measuring, preview, steps
+from gfxgate.pipeline import device, earlier, host, inspecting, measuring, preview, steps
 from gfxgate.pipeline.clock import Clock
 from gfxgate.pipeline.device import Machine
 from gfxgate.pipeline.device_check import DeviceCheck
@@ -66,6 +66,8 @@ def _following(last: Run | None, request: Request, check: DeviceCheck) -> Reques
 
 def _record(request: Request, recording: Recording, check: DeviceCheck) -> Recording:
     def work() -> Stop | None:
+        if request.cell.is_inspection:
+            return inspecting.run(request, recording)
         with ExitStack() as in_use:
             workers = Workers(request, recording, in_use)
             prepared = prepare(
@@ -82,13 +84,19 @@ def _record(request: Request, recording: Recording, check: DeviceCheck) -> Recor
 def install(request: Request) -> None:
     """Get the venv and the source ready for a later run. It needs no GPU."""
     with Interrupts(request.options.time_limit).caught(), ExitStack() as in_use:
-        prepare(request, steps.begin(request), in_use)
+        if request.cell.is_inspection:
+            inspecting.install(request, in_use)
+        else:
+            prepare(request, steps.begin(request), in_use)
 
 
 def dry_run(request: Request) -> None:
     """Print what would be installed, fetched and run. `request` must have the dry_run option."""
     with Interrupts(request.options.time_limit).caught(), ExitStack() as in_use:
-        preview.show(request, prepare(request, steps.begin(request), in_use))
+        if request.cell.is_inspection:
+            inspecting.dry_run(request, in_use)
+        else:
+            preview.show(request, prepare(request, steps.begin(request), in_use))
 
 
 def prepare(

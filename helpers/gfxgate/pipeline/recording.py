@@ -12,7 +12,7 @@ from gfxgate import console, reports
 from gfxgate.errors import BadInput, GfxgateError, StopKind, os_fault
 from gfxgate.interrupts import Interrupts, TimeLimit
 from gfxgate.masking import Mask
-from gfxgate.pipeline import earlier, host, steps
+from gfxgate.pipeline import earlier, explaining, host, steps
 from gfxgate.pipeline.clock import Clock
 from gfxgate.pipeline.steps import Prepared
 from gfxgate.records import Run, Stop
@@ -124,6 +124,7 @@ class Recording:
     def _finish(self, stop: Stop | None, warnings: list[str]) -> None:
         ledger = self._ledger or Ledger(self.run, journal.read(self.folder.journal))
         self.results = list(ledger.results())
+        explaining.warn_of_gaps(self.run, self.results)
         run = replace(
             ledger.summed_up(),
             stop=stop,
