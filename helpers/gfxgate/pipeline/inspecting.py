@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from gfxgate import console, ids, inspection, versions
 from gfxgate.catalog import Family
-from gfxgate.errors import BadInput, BrokenWheel
+from gfxgate.errors import BadInput, StopKind
 from gfxgate.inspection.model import TORCH, Build, DamagedFile, Finding, Status
 from gfxgate.pipeline import host, steps
 from gfxgate.pipeline.recording import Recording
-from gfxgate.records import Plan, Run, Task, Wheel, digest
+from gfxgate.records import Plan, Run, Stop, Task, Wheel, digest
 from gfxgate.request import Request
 from gfxgate.results import journal
 from gfxgate.results.outcomes import Attempt, Outcome
@@ -46,27 +46,27 @@ def install(
     return environment.path
 
 
-def preview(request: Request, in_use: ExitStack) -> None:
-    """Carry out --install-only or --dry-run."""
-    path = install(request, in_use)
-    if request.options.dry_run:
-        console.say(f"Would inspect the files in {path}, and run no test.")
+def dry_run(request: Request, in_use: ExitStack) -> None:
+    console.say(f"Would inspect the files in {install(request, in_use)}, and run no test.")
 
 
-def run(request: Request, recording: Recording, in_use: ExitStack) -> None:
+def run(request: Request, recording: Recording) -> Stop | None:
+    def save_choice(wheel: Wheel | None, family: Family) -> None:
+        recording.save(steps.with_wheel(recording.run, wheel, family))
+
     recording.save(host.recorded(recording.run))
     host.check_disks(request.options)
-    path = install(
-        request, in_use, lambda *chosen: recording.save(steps.with_wheel(recording.run, *chosen))
-    )
-    try:
-        build = inspection.read([path])
-    except DamagedFile as error:
-        raise BrokenWheel(str(error)) from None
+    with ExitStack() as in_use:
+        path = install(request, in_use, save_choice)
+        try:
+            build = inspection.read([path])
+        except DamagedFile as error:
+            return Stop(StopKind.BROKEN_WHEEL, str(error))
     recording.save(_with_plan(_with_build(recording.run, build, path), request))
     family = request.family or request.catalog.family(recording.run.cell.family)
     found = inspection.examine(build, family, request.catalog.inspection)
     _record(recording, dict(_attempts(found.findings)))
+    return None
 
 
 def _with_build(run: Run, build: Build, path: Path) -> Run:
