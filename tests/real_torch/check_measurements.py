@@ -65,5 +65,5 @@ def test_a_kernels_gpu_sizes_fit_and_its_operations_are_those_that_torch_counts(
 def test_a_round_gives_the_peak_memory_of_one_call(monkeypatch):
     monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
     found = timings.one_round(timings.KERNELS["softmax"], "cpu")
-    assert found["peak_memory"] == 32 * 32000 * 4
+    assert found["peak_memory"] == 16 * 32000 * 4
     assert found["seconds"] > 0 < found["yardstick"]

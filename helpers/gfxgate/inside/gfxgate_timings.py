@@ -11,12 +11,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
-_SAMPLES = 3
-_LEAST_SAMPLE_SECONDS = 0.01
+# Samples are many and brief, so that even on a busy machine some of them are not interrupted.
+_SAMPLE_SECONDS = 0.001
+_ROUND_SECONDS, _LEAST_SAMPLES = 0.08, 3
+_SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")
 
 
 @dataclass(frozen=True)
@@ -66,31 +69,31 @@ KERNELS = {
         lambda x, y: x @ y,
         "float32",
         on_gpu=((2048, 4096), (4096, 4096)),
-        on_cpu=((256, 1024), (1024, 1024)),
+        on_cpu=((512, 512), (512, 512)),
         multiplications=_of_product,
     ),
     "matmul-float16": Kernel(
         lambda x, y: x @ y.T,
         "float16",
         on_gpu=((4096, 4096), (4096, 4096)),
-        on_cpu=((32, 1024), (1024, 1024)),
+        on_cpu=((16, 512), (512, 512)),
         multiplications=_of_product,
     ),
     "linear-bfloat16": Kernel(
         _linear,
         "bfloat16",
         on_gpu=((2048, 4096), (4096, 4096), (4096,)),
-        on_cpu=((32, 1024), (1024, 1024), (1024,)),
+        on_cpu=((16, 512), (512, 512), (512,)),
         multiplications=_of_product,
     ),
     "decode-linear": Kernel(
-        _linear, "float16", on_gpu=((1, 4096), (32000, 4096)), on_cpu=((1, 1024), (4096, 1024))
+        _linear, "float16", on_gpu=((1, 4096), (32000, 4096)), on_cpu=((1, 1024), (1024, 1024))
     ),
     "batched-matmul": Kernel(
         lambda x, y: x @ y,
         "float32",
         on_gpu=((64, 1024, 128), (64, 128, 1024)),
-        on_cpu=((8, 256, 128), (8, 128, 256)),
+        on_cpu=((2, 256, 128), (2, 128, 256)),
         multiplications=_of_product,
     ),
     "attention": Kernel(
@@ -104,14 +107,14 @@ KERNELS = {
         _convolution,
         "float16",
         on_gpu=((1, 256, 128, 128), (256, 256, 3, 3)),
-        on_cpu=((1, 32, 16, 16), (32, 32, 3, 3)),
+        on_cpu=((1, 16, 16, 16), (16, 16, 3, 3)),
         multiplications=_of_convolution,
     ),
     "conv2d-backward": Kernel(
         _convolution_backward,
         "float32",
         on_gpu=((32, 128, 28, 28), (128, 128, 3, 3)),
-        on_cpu=((2, 64, 28, 28), (64, 64, 3, 3)),
+        on_cpu=((1, 32, 28, 28), (32, 32, 3, 3)),
         multiplications=lambda x, weight: 2 * _of_convolution(x, weight),
     ),
     "conv3d": Kernel(
@@ -122,10 +125,10 @@ KERNELS = {
         multiplications=_of_convolution,
     ),
     "layer-norm": Kernel(
-        _layer_norm, "float16", on_gpu=((8192, 4096), (4096,)), on_cpu=((256, 4096), (4096,))
+        _layer_norm, "float16", on_gpu=((8192, 4096), (4096,)), on_cpu=((128, 4096), (4096,))
     ),
     "softmax": Kernel(
-        lambda x: x.softmax(-1), "float32", on_gpu=((1024, 32000),), on_cpu=((32, 32000),)
+        lambda x: x.softmax(-1), "float32", on_gpu=((1024, 32000),), on_cpu=((16, 32000),)
     ),
 }
 # It uses no library, so a slow BLAS or convolution leaves it alone, and a busy device does not.
@@ -141,11 +144,12 @@ def one_round(kernel: Kernel, device: str) -> dict[str, float]:
     yardstick = partial(_YARDSTICK.function, *_inputs(_YARDSTICK, device))
     for warm_up in (call, yardstick):  # A first call loads, compiles or tunes its kernel.
         _sample(warm_up, device, 0)
-    samples = []
-    for _ in range(_SAMPLES):
+    samples: list[tuple[float, float]] = []
+    end = time.perf_counter() + _ROUND_SECONDS
+    while len(samples) < _LEAST_SAMPLES or time.perf_counter() < end:
         # Both are timed for equally long, so that other processes interrupt them equally often.
-        seconds = _sample(call, device, _LEAST_SAMPLE_SECONDS)
-        samples.append((seconds, _sample(yardstick, device, max(seconds, _LEAST_SAMPLE_SECONDS))))
+        seconds = _sample(call, device, _SAMPLE_SECONDS)
+        samples.append((seconds, _sample(yardstick, device, max(seconds, _SAMPLE_SECONDS))))
     return {
         "seconds": min(seconds for seconds, _ in samples),
         "yardstick": min(seconds for _, seconds in samples),
@@ -164,14 +168,22 @@ def _inputs(kernel: Kernel, device: str) -> list[Any]:
 
 def _sample(call: Callable[[], Any], device: str, least: float) -> float:
     """The mean time of a call, over batches that double until `least` seconds have passed."""
-    began, calls = time.perf_counter(), 0
+    began, waited, calls = time.perf_counter(), _waited_for_a_core(device), 0
     while not calls or time.perf_counter() - began < least:
         for _ in range(batch := max(1, calls)):
             call()
         calls += batch
         if device != "cpu":
             torch.cuda.synchronize()
-    return (time.perf_counter() - began) / calls
+    waited = _waited_for_a_core(device) - waited
+    return (time.perf_counter() - began - waited) / calls
+
+
+def _waited_for_a_core(device: str) -> float:
+    """The seconds that Linux has kept this thread waiting. A GPU goes on working meanwhile."""
+    if device != "cpu" or not _SCHEDULER_STATISTICS.exists():
+        return 0
+    return int(_SCHEDULER_STATISTICS.read_bytes().split()[1]) / 1e9
 
 
 def _peak_on_gpu(call: Callable[[], Any]) -> int:
