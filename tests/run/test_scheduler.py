@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gfxgate.records import Rule
 from gfxgate.results.journal import Attempted, Ended, Started
-from simulation import CRASH, HANG, NO_CODE, NO_SPACE, NOT_CLOSE, File, Machine, Test
+from simulation import CRASH, HANG, NO_CODE, NO_SPACE, NOT_CLOSE, OUT_OF_MEMORY, File, Machine, Test
 
 PASSES, FAILS = Test(), Test(NOT_CLOSE)
 VICTIM, CULPRIT = Test(needs_memory=True), Test(leaks=True)
@@ -256,3 +256,9 @@ def test_a_journal_without_worker_events_resumes():
     events = machine.journal.events
     events[:] = [event for event in events if not isinstance(event, Started | Ended)]
     assert (machine.test().verdict, len(machine.log)) == ("passed", 2)
+
+
+def test_victims_that_fail_like_their_leaking_first_test_are_found_by_one_retry():
+    leaky = file_of(Test(OUT_OF_MEMORY, leaks=True), *[VICTIM] * 100)
+    machine = Machine({"a.py": file_of(*[FAILS] * 20), "b.py": leaky}, gpus=1).test()
+    assert machine.ended.counts["failed"] == 21

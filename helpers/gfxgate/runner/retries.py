@@ -16,9 +16,30 @@ from gfxgate.runner.job import Job
 from gfxgate.runner.pool import Exclusivity
 
 _RETRIED = (Outcome.FAILED, Outcome.CRASHED)
-_FREE_RESTARTS = 10
-"""How many restarts in a run may prove useless before they are spaced out."""
-_BACKOFF = 4
+
+
+class RestartBudget:
+    """Spaces restarts out once they prove useless, so that 300 real failures cost 36 processes."""
+
+    _FREE = 10
+    """How many useless restarts a run makes first. Each costs an import of about 10 s."""
+    _GROWTH = 4
+    """The spacing then grows by this factor, so that restarts are logarithmic in the failures."""
+
+    def __init__(self) -> None:
+        self._useless = 0
+
+    def first_spacing(self) -> int:
+        """How many failures lead to a file's first restart."""
+        return self._spaced_out(1)
+
+    def next_spacing(self, spacing: int, *, helped: bool) -> int:
+        """How many lead to the next one, after a restart that made its test pass or did not."""
+        self._useless += not helped
+        return 1 if helped else self._spaced_out(spacing)
+
+    def _spaced_out(self, spacing: int) -> int:
+        return spacing if self._useless < self._FREE else spacing * self._GROWTH
 
 
 @dataclass(eq=False)
@@ -26,10 +47,10 @@ class SharedRetry(Job):
     """The failures of one file that are rerun together."""
 
     unconfirmed: list[str] = field(default_factory=list)
-    """Those that have failed again since the last restart, but after other tests."""
+    """The tests that have failed again since the last restart, but after other tests."""
     restarted_for: str = ""
     restart_after: int = 1
-    """How many of them lead to the next restart."""
+    """How many such failures lead to the next restart."""
 
 
 class Retries:
@@ -41,10 +62,13 @@ class Retries:
         self._alone = {key for key, attempts in ledger.attempts.items() if len(attempts) > 1}
         self._queued: set[Key] = set()
         self._shared: dict[tuple[Key, Exclusivity], SharedRetry] = {}
-        self._useless_restarts = 0
+        self._budget = RestartBudget()
         self._opening_failures: dict[str, tuple[str, int]] = {}
         """By worker: the message that its first tests all failed with, and how many they are."""
         self._deferred: defaultdict[Key, list[str]] = defaultdict(list)
+        """By file: failures that repeat an opening one, and wait for a retry in it to pass."""
+        self._sampled: set[tuple[Key, str]] = set()
+        """The files and messages for which one such failure is being retried."""
         self._files_with_flakes: set[Key] = set()
 
     def is_queued(self, key: Key) -> bool:
@@ -59,7 +83,7 @@ class Retries:
         self._queued.discard(key)
         if isinstance(job, SharedRetry) and len(self._ledger.attempts[key]) > 1:
             if test == job.restarted_for and not attempt.position:
-                self._learn_from_restart(job, paid=attempt.outcome is Outcome.PASSED)
+                self._learn_from_restart(job, helped=attempt.outcome is Outcome.PASSED)
             if attempt.position and self._still_fails(key):
                 return self._restart_for(job, test, now=last or attempt.outcome is Outcome.CRASHED)
         self.consider(job.task, test)
@@ -76,12 +100,18 @@ class Retries:
         if not (self._options.retries and self._still_fails(key)):
             return
         repeats = self._repeats_opening_failure(attempts[0])
+        sample = task.key, attempts[0].message
         may_be_alone = key in self._alone or len(self._alone) < self._options.max_retried
         if may_be_alone and len(attempts) <= self._options.retries:
             self._queue_alone(task, test)
+            self._sampled.update([sample] if repeats and attempts[0].position else [])
         elif not all(attempt.position for attempt in attempts):
             return  # It has failed in a fresh process.
         elif repeats and task.key not in self._files_with_flakes:
+            # The first test may have leaked as it failed. One retry tells, for all of them.
+            if sample not in self._sampled:
+                self._sampled.add(sample)
+                self._queue_shared(task, test)
             self._deferred[task.key].append(test)
         else:
             self._queue_shared(task, test)
@@ -93,7 +123,7 @@ class Retries:
         )
 
     def _repeats_opening_failure(self, attempt: Attempt) -> bool:
-        """Whether every test of its process has failed alike, which no leftover state explains."""
+        """Whether every test of its process has failed alike, as when a file is broken."""
         alike = attempt.message, attempt.position
         if attempt.position and self._opening_failures.get(attempt.worker) != alike:
             return False
@@ -112,7 +142,7 @@ class Retries:
             return
         if not (job := self._shared.get((task.key, exclusivity))):
             job = self._shared[task.key, exclusivity] = SharedRetry(task, exclusivity, retry=True)
-            job.restart_after = 1 if self._useless_restarts < _FREE_RESTARTS else _BACKOFF
+            job.restart_after = self._budget.first_spacing()
             self.jobs.append(job)
         self._queued.add(key)
         job.pending.appendleft(test)
@@ -125,14 +155,9 @@ class Retries:
         self._queued.add((test, job.task.variant))
         return True
 
-    def _learn_from_restart(self, job: SharedRetry, *, paid: bool) -> None:
-        """One that made a test pass may do the same for those that failed just before it."""
+    def _learn_from_restart(self, job: SharedRetry, *, helped: bool) -> None:
+        """If a restart made a test pass, requeue the failures that were not restarted."""
         unconfirmed, job.unconfirmed, job.restarted_for = job.unconfirmed, [], ""
-        if paid:
-            job.restart_after = 1
-            for test in unconfirmed:
-                self._queue_shared(job.task, test)
-        else:
-            self._useless_restarts += 1
-            if self._useless_restarts >= _FREE_RESTARTS:
-                job.restart_after *= _BACKOFF
+        job.restart_after = self._budget.next_spacing(job.restart_after, helped=helped)
+        for test in unconfirmed if helped else ():
+            self._queue_shared(job.task, test)
