@@ -73,6 +73,7 @@ def test_the_settings_choose_among_the_requirements(lab, monkeypatch, setting, e
         ("2.9.1", "0.24.1", "2.9.1"),
         ("2.10.0", "", "2.10.0"),
         ("2.13.0", "0.28.0", "2.11.1"),
+        ("2.12.0", "0.27.0a0", "2.11.1"),
         ("2.16.0", "0.29.2", "2.11.1"),
         ("2.16.0a0", "0.30.0a0", "2.11.0a0"),
     ],
@@ -81,7 +82,7 @@ def test_a_companion_is_of_the_same_rocm_build(lab, server, monkeypatch, torch, 
     monkeypatch.chdir(lab.path)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     folder = server.publish("multi", torch + ROCM, targets=GFX110X)
-    for version in "0.24.0 0.24.1 0.24.2 0.28.0 0.29.0 0.29.2 0.30.0a0".split():
+    for version in "0.24.0 0.24.1 0.24.2 0.27.0a0 0.28.0a0 0.28.0 0.29.0 0.29.2 0.30.0a0".split():
         wheel(folder, "torchvision", version + ROCM)
     for version in "2.9.0 2.9.1 2.10.0 2.11.0a0 2.11.0 2.11.1".split():
         wheel(folder, "torchaudio", version + ROCM)
@@ -156,3 +157,9 @@ def test_pytest_and_what_torchs_harness_imports_are_required(lab, tmp_path):
     (site / "real-pytest.pth").unlink()
     with pytest.raises(MachineFault, match=r"'pytest>=7\.3'"):
         check.for_any_suite(["pytest>=7.3"])
+
+
+def test_a_package_that_the_checkout_pins_only_for_other_pythons_is_not_missed(lab):
+    lab.write(REQUIREMENTS, "numba==1 ; python_version < '3'\ndill==1 ; python_version > '3'\n")
+    lab.tests("def optional():\n    import numba\n    import dill", passing("a"))
+    assert lab.run().exits(0, "lacks dill, so").record["unavailable"] == ["dill"]

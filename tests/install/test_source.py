@@ -1,9 +1,11 @@
 """Finding the tests that belong to a wheel, with real git."""
 
+import shutil
+
 import pytest
 
 from gfxgate.checkout import git
-from lab import passing, wait_until
+from lab import linux_only, passing, wait_until
 
 UNPUBLISHED = "f" * 40
 
@@ -109,3 +111,21 @@ def test_prune_keeps_a_checkout_that_a_run_is_using(lab, server):
     lab.finish(process).exits(0)
     pruned.exits(0, "which a run is using")
     lab.gfxgate("prune").exits(0, "removed")
+
+
+@linux_only
+def test_prune_keeps_what_a_run_was_given_from_the_home_folder(lab):
+    lab.tests("""
+        def test_waits():
+            tell('started')
+            while not (DESK / 'pruned').exists(): time.sleep(0.05)
+    """)
+    venv = shutil.copytree(lab.venv, lab.path / ".gfxgate/venvs/own", symlinks=True)
+    tree = shutil.copytree(lab.tree, lab.path / ".gfxgate/sources/abc123")
+    given = ("--venv", venv, "--pytorch-dir", tree, "--family", "cpu")
+    process = lab.start("run", *given, "--out", "out", "test_a")
+    wait_until((lab.path / "started").exists)
+    pruned = lab.gfxgate("prune")
+    lab.write("pruned", "")
+    lab.finish(process).exits(0)
+    assert pruned.out.count("which a run is using") == 2

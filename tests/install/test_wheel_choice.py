@@ -3,12 +3,13 @@
 from datetime import date
 
 import pytest
+from packaging.tags import parse_tag
 
 from gfxgate import catalog, console
-from gfxgate.install import wheel
+from gfxgate.install import indexes, wheel
 from gfxgate.install.wheel import WheelQuery
 from lab import PYTHON
-from standins.indexes import GFX110X
+from standins.indexes import GFX110X, TAG
 
 OLDER, NEWER = "2.13.0+rocm7.14.0a20260801", "2.13.0+rocm10.1.0a20260802"
 
@@ -77,3 +78,29 @@ def test_a_frozen_channel_says_how_old_its_wheel_is(server, choose):
     warnings = choose(channel="2.10")[1]
     assert "frozen" in warnings
     assert f"is {age:,} days old" in warnings
+
+
+@pytest.mark.parametrize(
+    ("tag", "python", "fits"),
+    [
+        ("cp312-abi3-win_amd64", "3.10", False),
+        ("cp310-abi3-win_amd64", "3.12", True),
+        ("py310-none-any", "3.12", True),
+        ("cp313-cp313t-win_amd64", "3.13", False),
+        ("cp312-cp312-linux_x86_64", "3.12", False),
+    ],
+)
+def test_which_wheels_fit_a_python(tag, python, fits):
+    assert indexes.fits(parse_tag(tag), python, "windows") == fits
+
+
+def test_the_chosen_files_hash_is_taken_from_its_link(lab):
+    links = (
+        f'<a href="{name}#sha256={digit * 64}">{name}</a>'
+        for digit, tag in (("1", "cp39-cp39-win_amd64"), ("2", TAG))
+        for name in [f"torch-{NEWER}-{tag}.whl"]
+    )
+    index = lab.write("gfx110X-all/torch/index.html", "".join(links)).parents[1].as_uri()
+    loaded = catalog.load()
+    query = WheelQuery.of(loaded, "2.13", loaded.family("gfx110X"), PYTHON, index)
+    assert wheel.choose(query).wheel.sha256 == "2" * 64

@@ -70,9 +70,11 @@ def again(source: Source, wheel: Wheel, channel: Channel, options: Options) -> S
 
 @contextmanager
 def in_use(source: Source) -> Iterator[None]:
-    """Keep `prune` from removing a fetched checkout."""
-    with _reading(Path(source.path)) if source.fetched else nullcontext():
-        if not Path(source.path).is_dir():
+    """Keep `prune` from removing a fetched checkout, also one that --pytorch-dir names."""
+    folder = Path(source.path) if source.fetched else Path(source.path).resolve()
+    is_ours = folder.parent == paths.sources().resolve() or os.access(f"{folder}.use.lock", os.W_OK)
+    with _reading(folder) if source.fetched or is_ours else nullcontext():
+        if not folder.is_dir():
             raise MachineFault(f"{source.path} was removed a moment ago. Run the command again.")
         yield
 

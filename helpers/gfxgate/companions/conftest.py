@@ -21,6 +21,13 @@ DISTRIBUTIONS = {
     "rocm_sdk": ("rocm",),
     "triton": ("triton", "triton-rocm", "triton-windows", "pytorch-triton", "pytorch-triton-rocm"),
 }
+NO_TRITON = ("gfx900", "gfx906", "gfx90c")
+"""torch requires triton on these targets too, but its compiler has no backend for them."""
+
+
+def _target() -> str:
+    name: str = getattr(torch.cuda.get_device_properties(0), "gcnArchName", "")
+    return name.partition(":")[0]
 
 
 @pytest.fixture
@@ -30,7 +37,7 @@ def device() -> str:
 
 
 @pytest.fixture
-def companion() -> Callable[[str], ModuleType]:
+def companion(device: str) -> Callable[[str], ModuleType]:
     def load(module: str) -> ModuleType:
         # The metadata is there even if a broken wheel lacks its code.
         names = DISTRIBUTIONS.get(module, (module,))
@@ -40,6 +47,8 @@ def companion() -> Callable[[str], ModuleType]:
                 f"{module} is not installed: there is no build of it for this torch and system, "
                 "or --venv was given without it"
             )
+        if module == "triton" and device != "cpu" and (target := _target()) in NO_TRITON:
+            pytest.skip(f"triton cannot compile for {target}")
         return importlib.import_module(module)
 
     return load

@@ -87,6 +87,7 @@ def answer(packages: Sequence[str], files: Sequence[str], harness: str) -> dict[
     absent = {one: package for one, package in modules.items() if not importlib.util.find_spec(one)}
     scanner, paths = Scanner(absent), [Path(file) for file in files if absent]
     return {
+        "python": ".".join(map(str, sys.version_info[:3])),
         "absent": sorted(absent.values()),
         "of_harness": sorted(scanner.of_harness(harness) if absent else ()),
         "essential": {str(path): sorted(scanner.essential(path)) for path in paths},

@@ -24,10 +24,12 @@ class _Numbering:
     stable_abi: str = ""
     """The release that works with its own torch and with every later one."""
 
+    def series(self, torch: Version) -> str:
+        return f"=={self.major}.{torch.minor + self.offset}.*"
+
     def specifiers(self, torch: Version) -> list[str]:
         """The releases that can go with this torch, the best first."""
-        series = f"{self.major}.{torch.minor + self.offset}"
-        found = [f"=={series}.{torch.micro}", f"=={series}.*"]
+        found = [self.series(torch).replace("*", str(torch.micro)), self.series(torch)]
         if self.stable_abi and Version(self.stable_abi).minor < torch.minor + self.offset:
             found.append(f"~={self.stable_abi}")
         return found
@@ -58,20 +60,22 @@ def matching_version(name: str, choice: Choice, query: WheelQuery, uv: Uv) -> st
         if _same_build(Version(build.version), torch) and build.fits(query.python, query.os)
     ]
     # A ROCm build has one nightly of each companion, whose number may have stopped following torch.
-    for specifier in [*specifiers, ""] if torch.is_prerelease else specifiers:
+    wanted = [(one, torch.is_prerelease) for one in specifiers + [""] * torch.is_prerelease]
+    # A released torch may come with a pre-release of its own series, as 2.14.0 with 0.29.0a0.
+    wanted.append((_NUMBERINGS[name].series(torch), True))
+    for specifier, prerelease in wanted:
         for candidate in newest_first:
-            if Version(candidate).base_version in SpecifierSet(specifier):
+            version = Version(candidate)
+            if version.is_prerelease == prerelease and version.base_version in SpecifierSet(
+                specifier
+            ):
                 return candidate
     return ""
 
 
 def _same_build(companion: Version, torch: Version) -> bool:
     ours, theirs = str(torch), str(companion)
-    return (
-        companion.is_prerelease == torch.is_prerelease
-        and versions.rocm_of(theirs) == versions.rocm_of(ours)
-        and versions.date_of(theirs) == versions.date_of(ours)
-    )
+    return all(part(theirs) == part(ours) for part in (versions.rocm_of, versions.date_of))
 
 
 def _on_usual_index(name: str, specifiers: list[str], query: WheelQuery, uv: Uv) -> str:

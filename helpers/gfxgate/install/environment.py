@@ -64,6 +64,7 @@ class ExistingEnv:
         self.wheel = wheel
 
     def preparing(self, then_in_use: ExitStack) -> AbstractContextManager[None]:
+        then_in_use.enter_context(Venv(self.path.resolve()).borrowed())
         return nullcontext()
 
     def choose_wheel(self) -> Wheel | None:

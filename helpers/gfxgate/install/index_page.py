@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from pypi_simple import ProjectPage
 
 TIMEOUT = 30
+Listing = dict[str, str]
+"""The SHA-256 of each file by its name. It is empty where the index gives none."""
 
 
-def read(index: str, page: str) -> list[str] | None:
-    """The file names on a page, or None if the index says that there is no such page."""
+def read(index: str, page: str) -> Listing | None:
+    """The files on a page, or None if the index says that there is no such page."""
     from pypi_simple import UnsupportedContentTypeError
 
     name = redact(index)
@@ -35,18 +37,18 @@ def read(index: str, page: str) -> list[str] | None:
         ) from None
 
 
-def _read_folder(url_path: str) -> list[str] | None:
+def _read_folder(url_path: str) -> Listing | None:
     from urllib.request import url2pathname
 
     from pypi_simple import ProjectPage
 
     folder = Path(url2pathname(url_path))
     if (folder / "index.html").is_file():
-        return _file_names(ProjectPage.from_html("", (folder / "index.html").read_bytes()))
-    return [file.name for file in folder.iterdir()] if folder.is_dir() else None
+        return _listing(ProjectPage.from_html("", (folder / "index.html").read_bytes()))
+    return {file.name: "" for file in folder.iterdir()} if folder.is_dir() else None
 
 
-def _get(url: str, index: str) -> list[str] | None:
+def _get(url: str, index: str) -> Listing | None:
     import requests
     from pypi_simple import ACCEPT_ANY, ProjectPage, PyPISimple
 
@@ -65,7 +67,7 @@ def _get(url: str, index: str) -> list[str] | None:
     if response.status_code in (403, 404):  # repo.amd.com answers 403 for a missing path.
         return None
     if response.ok:
-        return _file_names(ProjectPage.from_response(response, ""))
+        return _listing(ProjectPage.from_response(response, ""))
     unreachable = Unreachable(
         f"the index {index} answered {response.status_code} {response.reason}. "
         "Check its address and credentials, or choose another with --index."
@@ -74,5 +76,6 @@ def _get(url: str, index: str) -> list[str] | None:
     raise network.TryAgain(fault, unreachable) if fault else unreachable
 
 
-def _file_names(page: "ProjectPage") -> list[str]:
-    return [file.filename.strip() for file in page.packages if not file.is_yanked]
+def _listing(page: "ProjectPage") -> Listing:
+    offered = (file for file in page.packages if not file.is_yanked)
+    return {file.filename.strip(): file.digests.get("sha256", "").lower() for file in offered}

@@ -2,10 +2,12 @@
 
 import platform
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
-from packaging.tags import Tag
+from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
@@ -36,24 +38,34 @@ class Build:
     tags: frozenset[Tag]
     missing_targets: tuple[str, ...] = ()
     """The targets asked for whose device wheel the index has for other builds, but not this."""
+    files: tuple[tuple[frozenset[Tag], str], ...] = ()
+    """The tags and the SHA-256 of each of its wheels."""
 
     def fits(self, python: str, os: str) -> bool:
         return fits(self.tags, python, os)
 
+    def sha256(self, python: str, os: str) -> str:
+        """The hash of the wheel that will be installed. Empty if several fit, since uv chooses."""
+        fitting = [digest for tags, digest in self.files if fits(tags, python, os)]
+        return fitting[0] if len(fitting) == 1 else ""
+
 
 def fits(tags: frozenset[Tag], python: str, os: str) -> bool:
     """Whether any of these wheel tags suits this Python and system."""
-    cpython = "cp" + python.replace(".", "")
     machine = "aarch64" if platform.machine() == "aarch64" else "x86_64"
     system = "win_amd64" if os == "windows" else rf"(many)?linux.*_{machine}"
     return any(
-        (
-            (tag.interpreter in (cpython, "py3") and tag.abi in (cpython, "none"))
-            or tag.abi == "abi3"
-        )
+        (tag.interpreter, tag.abi) in _interpreters_and_abis(python)
         and re.fullmatch(f"any|{system}", tag.platform)
         for tag in tags
     )
+
+
+@cache
+def _interpreters_and_abis(python: str) -> frozenset[tuple[str, str]]:
+    version, cpython = tuple(map(int, python.split(".")[:2])), "cp" + python.replace(".", "")
+    tags = [*cpython_tags(version, [cpython], ["any"]), *compatible_tags(version, cpython, ["any"])]
+    return frozenset((tag.interpreter, tag.abi) for tag in tags)
 
 
 def urls_for(catalog: Catalog, channel: Channel, family: Family, index: str) -> list[IndexUrl]:
@@ -81,7 +93,7 @@ def builds(index: IndexUrl, project: str = "torch") -> list[Build]:
     """The project's builds on an index, newest first."""
     listing = None if index.flat else index_page.read(index.url, f"{project}/")
     if listing is None:
-        index, listing = replace(index, flat=True), index_page.read(index.url, "") or []
+        index, listing = replace(index, flat=True), index_page.read(index.url, "") or {}
     return _builds_in(listing, project, index)
 
 
@@ -95,24 +107,22 @@ def device_builds(index: IndexUrl, targets: Sequence[str]) -> dict[str, list[Bui
             lambda name: index_page.read(index.url, f"{name}/"), projects
         )
     return {
-        target: _builds_in(listing or [], project, index)
+        target: _builds_in(listing or {}, project, index)
         for target, project, listing in zip(targets, projects, listings, strict=True)
     }
 
 
-def _builds_in(file_names: list[str], project: str, index: IndexUrl) -> list[Build]:
-    tags: dict[str, frozenset[Tag]] = {}
-    for version, of_file in _wheels_of(project, file_names):
-        tags[version] = tags.get(version, frozenset()) | of_file
-    newest_first = sorted(tags, key=versions.build_order, reverse=True)
-    return [Build(version, index, tags[version]) for version in newest_first]
-
-
-def _wheels_of(project: str, file_names: list[str]) -> Iterator[tuple[str, frozenset[Tag]]]:
-    for file_name in file_names:
+def _builds_in(listing: index_page.Listing, project: str, index: IndexUrl) -> list[Build]:
+    files: defaultdict[str, list[tuple[frozenset[Tag], str]]] = defaultdict(list)
+    for file_name, digest in listing.items():
         try:
             name, version, _, tags = parse_wheel_filename(file_name)
         except (InvalidWheelFilename, InvalidVersion):
             continue
         if name == project:
-            yield str(version), tags
+            files[str(version)].append((tags, digest))
+    found = (
+        Build(version, index, frozenset().union(*(tags for tags, _ in own)), files=tuple(own))
+        for version, own in files.items()
+    )
+    return sorted(found, key=lambda build: versions.build_order(build.version), reverse=True)

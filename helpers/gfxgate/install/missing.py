@@ -11,6 +11,7 @@ from gfxgate import console, processes
 from gfxgate.errors import MachineFault
 from gfxgate.install.companions import COMPANIONS
 from gfxgate.install.packages import Needs, name_of
+from gfxgate.install.venv import applies
 from gfxgate.paths import INSIDE
 from gfxgate.records import THIS_OS, Record
 from gfxgate.text import count, last_lines, shell_command
@@ -22,6 +23,7 @@ _TIMEOUT = 300
 class _Answer(Record, frozen=True):
     """What inside/gfxgate_imports.py prints."""
 
+    python: str
     absent: set[str]
     of_harness: set[str]
     essential: dict[str, set[str]]
@@ -44,7 +46,10 @@ class PackageCheck:
         of_all = found.absent & {"pytest"}
         of_all = of_all.union(*(found.essential.get(str(path), ()) for path in conftest))
         stopped = [path for path in needs.files if of_all or found.essential.get(str(path))]
-        missing = of_all.union(found.mentioned, *found.essential.values())
+        # PyTorch's CI lacks a package too if its marker excludes this Python.
+        applicable = {name_of(one) for one in needs.optional if applies(one, found.python)}
+        unwanted = set(map(name_of, needs.optional)) - applicable
+        missing = of_all.union(found.mentioned - unwanted, *found.essential.values())
         if stopped and len(stopped) == len(needs.files):
             raise MachineFault(self._advice(missing, requirements, "so no test can run"))
         if missing:

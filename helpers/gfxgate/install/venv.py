@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from packaging.markers import default_environment
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gfxgate import console, files
+from gfxgate import console, files, paths
 from gfxgate.errors import BadInput, MachineFault
 from gfxgate.install.uv import Uv, UvFailed
 from gfxgate.records import Record, Wheel
@@ -69,6 +69,13 @@ def python_version_in(folder: Path) -> str:
     return found[1] if found else ""
 
 
+def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
+    """Whether a requirement's marker holds on this system, for a full version of Python."""
+    own = {"python_full_version": python, "python_version": ".".join(python.split(".")[:2])}
+    host = {name: str(value) for name, value in default_environment().items()}
+    return not requirement.marker or requirement.marker.evaluate(host | own | {"extra": extra})
+
+
 class Venv:
     """Any number of runs may use a venv at once; changing it waits until none does."""
 
@@ -114,6 +121,16 @@ class Venv:
             self.restamp(then)
         finally:
             self._use.release()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Keep `prune` and other runs from changing a venv of gfxgate's that the user named."""
+        is_ours = self.path.parent == paths.venvs().resolve()
+        if not (is_ours or os.access(f"{self.path}.use.lock", os.W_OK)):
+            yield
+            return
+        with closing(self._use), self._use.read_lock():
+            yield
 
     def remove_if_idle(self) -> bool:
         try:
@@ -173,12 +190,7 @@ class Venv:
 
     def applies(self, requirement: Requirement, extra: str = "") -> bool:
         """Whether a requirement's marker holds in this venv."""
-        if not requirement.marker:
-            return True
-        full = python_version_in(self.path)
-        own = {"python_full_version": full, "python_version": ".".join(full.split(".")[:2])}
-        host = {name: str(value) for name, value in default_environment().items()}
-        return requirement.marker.evaluate(host | own | {"extra": extra})
+        return not requirement.marker or applies(requirement, python_version_in(self.path), extra)
 
     def requirements_of(self, name: str, extras: set[str]) -> list[Requirement]:
         """What an installed package needs here, without markers."""

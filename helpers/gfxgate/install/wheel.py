@@ -48,7 +48,7 @@ class WheelQuery:
 
     @property
     def places(self) -> tuple[IndexUrl, ...]:
-        """The released name of `index_urls`, which `Request.wanted` exposes."""
+        """Another name for `index_urls`, which is kept for old callers."""
         return self.index_urls
 
     def admits(self, version: str) -> bool:
@@ -124,7 +124,8 @@ def choose(query: WheelQuery) -> Choice:
     # If every build lacks a device wheel, the installation will say whether this GPU needs it.
     chosen = min(fitting, key=lambda build: len(build.missing_targets))
     _explain(query, chosen, candidates)
-    return Choice(Wheel(chosen.version, str(chosen.index)), (chosen.index,))
+    wheel = Wheel(chosen.version, str(chosen.index), sha256=chosen.sha256(query.python, query.os))
+    return Choice(wheel, (chosen.index,))
 
 
 def _admitted(query: WheelQuery, builds: list[Build]) -> list[Build]:

@@ -64,6 +64,8 @@ def with_wheel(run: Run, wheel: Wheel | None, family: Family | None) -> Run:
 def with_torch(run: Run, machine: Machine) -> Run:
     """What the installed torch says of itself."""
     wheel, family = machine.wheel, machine.family.name
+    if run.plan and run.wheel and not (run.wheel.sha256 and wheel.sha256):
+        wheel = replace(wheel, sha256=run.wheel.sha256)  # An unknown hash is no difference.
     if run.plan and run.wheel and (run.wheel != wheel or run.cell.family != family):
         raise BadInput(
             f"this run began with torch {run.version} on {run.cell.family}, and what is here now "
