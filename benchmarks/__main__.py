@@ -14,7 +14,7 @@ from benchmarks.suggest import suggest
 CASES = peers.CASES | scale.CASES | {"history": history, "suggest": suggest}
 CASES |= {"inspection": inspection, "fidelity": fidelity}
 NEEDS = {name: ["pytorch_dir", "venv"] for name in peers.CASES} | scale.NEEDS
-NEEDS["fidelity"] = ["pytorch_dir", "venv", "run"]
+NEEDS["fidelity"] = ["pytorch_dir", "venv"]
 
 
 def main() -> None:
@@ -31,13 +31,16 @@ def main() -> None:
     group.add_argument(
         "--upstream-venv", type=Path, help="with the checkout's full requirements (--venv)"
     )
-    group.add_argument("--out", type=Path, help="keep the run's folder here")
+    group.add_argument("--out", type=Path, help="the run's folder; without --run, compare this one")
     arguments = parser.parse_args()
     for name in arguments.cases or CASES:
         if name not in CASES:
             parser.error(f"unknown case {name!r}; choose from {', '.join(CASES)}")
         if missing := [need for need in NEEDS.get(name, []) if not getattr(arguments, need)]:
             print(f"{name}: left out, since it needs --{missing[0].replace('_', '-')}")
+            continue
+        if name == "fidelity" and not (arguments.run or arguments.out):
+            print(f"{name}: left out, since it needs --run or --out")
             continue
         with tempfile.TemporaryDirectory() as scratch:
             for line in CASES[name](arguments, Path(scratch)):

@@ -1,6 +1,7 @@
 """Whether a test that fails under gfxgate also fails as PyTorch's CI runs it."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.peers import copy_checkout
 from gfxgate import ids
 from gfxgate.install.venv import interpreter_in
 from gfxgate.machine.visibility import NONE_VISIBLE
@@ -31,14 +31,14 @@ _TIME_LIMIT = 1800
 
 
 def fidelity(arguments: Namespace, scratch: Path) -> Iterator[str]:
+    """Without --run, the run that is already in --out is compared."""
     out = arguments.out or scratch / "run"
-    command = [sys.executable, "-m", "gfxgate", "run", "--family", "cpu", "--no-default-skips"]
-    command += [
-        f"--venv={arguments.venv}",
-        f"--pytorch-dir={arguments.pytorch_dir}",
-        f"--out={out}",
-    ]
-    subprocess.run([*command, *arguments.run], stdout=sys.stderr, check=False)
+    if arguments.run:
+        command = [sys.executable, "-m", "gfxgate", "run", "--family=cpu", "--no-default-skips"]
+        command += [f"--venv={arguments.venv}", f"--out={out}", *arguments.run]
+        if "--source-url" not in " ".join(arguments.run):
+            command.append(f"--pytorch-dir={arguments.pytorch_dir}")
+        subprocess.run(command, stdout=sys.stderr, check=False)
     run, results = RunFolder(out).load()
     assert run.plan, "the run ended before it had a plan"
     tally = Counter(result.outcome.value for result in results)
@@ -48,7 +48,9 @@ def fidelity(arguments: Namespace, scratch: Path) -> Iterator[str]:
     for result in results:
         if result.outcome in _RED or result.is_file:
             doubted[task_of(result.key)].append(result)
-    tree = TestTree.checkout(copy_checkout(arguments.pytorch_dir, scratch))
+    without_git = shutil.ignore_patterns(".git")
+    whole = shutil.copytree(arguments.pytorch_dir, scratch / "pytorch", True, without_git)
+    tree = TestTree.checkout(whole)
     upstream = Upstream(arguments.upstream_venv or arguments.venv, tree, run.options.keyword)
     differing = 0
     for task in run.plan.tasks:
@@ -65,7 +67,7 @@ def _differs(ours: Result, theirs: Outcome) -> bool:
 
 
 class Upstream:
-    """Starts a file with the command line and the variables of run_test.py."""
+    """Starts a file with the command line and the variables of test.sh and run_test.py."""
 
     def __init__(self, venv: Path, tree: TestTree, keyword: str) -> None:
         self._python = interpreter_in(venv.absolute())
@@ -115,6 +117,9 @@ class Upstream:
             **NONE_VISIBLE,
             **variables.of_task(task, scratch, 0),
             "CI": "1",
+            "LANG": "C.UTF-8",
+            "TERM": "vt100",
+            "TORCH_SERIALIZATION_DEBUG": "1",
             "PATH": os.pathsep.join([str(self._python.parent), os.environ["PATH"]]),
             "PYTORCH_TESTING_DEVICE_ONLY_FOR": "cpu",
         }
