@@ -59,6 +59,8 @@ class Family(_Entry, frozen=True, kw_only=True):
 class Suite(_Entry, frozen=True, kw_only=True):
     kind: Literal["files", "bundled", "default", "distributed", "inductor", "inspection"] = "files"
     files: tuple[str, ...] = ()
+    files_may_be_absent: bool = False
+    """Whether a file that the checkout lacks is left out with a reason, and is no error."""
     packages: tuple[str, ...] = ()
     shards: Annotated[int, msgspec.Meta(ge=1)] = 1
     gpus: Annotated[int, msgspec.Meta(ge=1)] = 1
@@ -139,7 +141,7 @@ class Catalog:
 
     def find_family(self, name: str) -> Family | None:
         """The family that a name, folder or target stands for. A target narrows it to itself."""
-        key = name.strip().partition(":")[0].lower()
+        key = name.strip().partition(":")[0].lower().removesuffix("-strict")
         for family in self.families.values():
             if key == family.name.lower():
                 return family

@@ -58,6 +58,8 @@ class Interrupts:
             if threading.current_thread() is threading.main_thread()
             and not (number.name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN)
         }
+        if sys.platform != "win32":  # Our parent may have left them blocked.
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, previous)
         try:
             if previous and self._timer.interval:
                 self._timer.start()

@@ -16,6 +16,7 @@ _SECRET_NAME = re.compile(
 # A value that is shorter than this, or a plain switch, would match ordinary text.
 _SHORTEST = 4
 _SWITCHES = frozenset("true false none null auto".split())
+_COMMON_WORD = re.compile(r"[a-z]{1,8}|[\d.]{1,6}")
 # Compiler passes, cache keys, InfiniBand's partition key and a language model's count of tokens.
 _NEVER_SECRET = re.compile(
     r"(TORCH(INDUCTOR|DYNAMO)|TRITON|MIOPEN)_(?!.*(PASSW|PASSPHRASE|API_KEY)).*(PASS|KEY)"
@@ -53,21 +54,32 @@ def for_tests(environ: Mapping[str, str]) -> dict[str, str]:
 class Mask:
     """Replaces the values of known secrets in text. `Mask()` knows none."""
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
+    def __init__(self, secrets: Iterable[str] = (), public: Iterable[str] = ()) -> None:
+        """A secret that is part of a `public` text, such as an id or a rule's error, is left.
+
+        That text is stored in any case, and masking its part elsewhere would change a verdict.
+        """
+        shown = "\n".join(public).lower()
         spellings = {
             spelling
             for secret in secrets
             for spelling in _spellings(secret)
-            if len(spelling) >= _SHORTEST and spelling.lower() not in _SWITCHES
+            if len(spelling) >= _SHORTEST
+            and spelling.lower() not in _SWITCHES
+            and spelling.lower() not in shown
         }
         self._texts = sorted(spellings, key=len, reverse=True)
         self._bytes = [text.encode("utf-8", "replace") for text in self._texts]
 
     @classmethod
-    def of(cls, environ: Mapping[str, str], words: Sequence[str] = ()) -> "Mask":
+    def of(
+        cls, environ: Mapping[str, str], words: Sequence[str] = (), public: Iterable[str] = ()
+    ) -> "Mask":
         """For the secrets in an environment, and in NAME=VALUE pairs or command-line arguments."""
-        named = [*environ.items(), *((name, value) for name, _, value in _named(words))]
-        return cls(secret for name, value in named for secret in _secrets_of(name, value))
+        # Tests do not inherit a secret, so where they print a common word it is not that secret.
+        named = [pair for pair in environ.items() if not _COMMON_WORD.fullmatch(pair[1])]
+        named += ((name, value) for name, _, value in _named(words))
+        return cls((secret for name, value in named for secret in _secrets_of(name, value)), public)
 
     def text(self, text: str) -> str:
         for secret in self._texts:
@@ -76,27 +88,33 @@ class Mask:
 
     def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Mask a stream. The end of a chunk is held back while it may be the start of a secret."""
+        if not self._bytes:
+            yield from chunks
+            return
+        pattern, stars = re.compile(b"|".join(map(re.escape, self._bytes))), REDACTED.encode()
         held = b""
         for chunk in chunks:
             data = held + chunk
             cut = self._start_of_unfinished_secret(data)
-            held = data[cut:]
-            yield self._masked(data[:cut])
-        yield self._masked(held)
-
-    def _masked(self, data: bytes) -> bytes:
-        for secret in self._bytes:
-            data = data.replace(secret, REDACTED.encode())
-        return data
+            parts: list[bytes] = []
+            done = 0
+            for found in pattern.finditer(data):
+                if found.start() >= cut:
+                    break
+                parts += data[done : found.start()], stars
+                done = found.end()
+            held = data[max(cut, done) :]
+            yield b"".join([*parts, data[done:cut]])
+        yield pattern.sub(stars, held)
 
     def _start_of_unfinished_secret(self, data: bytes) -> int:
-        """No secret spans lines, so the last line is held if any secret may be starting in it."""
-        line = data.rfind(b"\n") + 1
-        for secret in self._bytes:
-            starts = range(max(line, len(data) - len(secret) + 1), len(data))
-            if any(secret.startswith(data[start:]) for start in starts):
-                return line
-        return len(data)
+        starts = (
+            start
+            for secret in self._bytes
+            for start in range(max(0, len(data) - len(secret) + 1), len(data))
+            if data[start] == secret[0] and secret.startswith(data[start:])
+        )
+        return min(starts, default=len(data))
 
 
 def _named(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:

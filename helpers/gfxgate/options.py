@@ -288,13 +288,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         Option(Role.DEVICE, "the GPUs that a test sees; `auto` is all for distributed files"),
     ] = "auto"
     host_check: Annotated[bool, Option(Role.DEVICE, "check the machine before the run")] = True
-    timeout: Annotated[float, Option(Role.LIMITS, "for one test", "S", values.seconds)] = 900
+    timeout: Annotated[float, Option(Role.LIMITS, "for one test", "S", values.seconds)] = 1800
     startup_timeout: Annotated[
         float, Option(Role.LIMITS, "for importing one file", "S", values.seconds)
     ] = 600
     device_timeout: Annotated[
         float, Option(Role.DEVICE, "for one probe of a GPU", "S", values.seconds)
-    ] = 120
+    ] = 300
     exit_grace: Annotated[
         float, Option(Role.LIMITS, "for a process to exit after its last test", "S", values.seconds)
     ] = 10

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from gfxgate import files
+from gfxgate import files, rlimits
 from gfxgate.text import wildcard
 
 Fault = Literal["wheel", "machine"]
@@ -21,6 +21,13 @@ class Sign(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     advice: str
     """A sentence that gives the next step."""
     texts: tuple[str, ...]
+    limits: tuple[str, ...] = ()
+    """If there are any, the sign counts only while one of these resource limits is too low."""
+
+    def is_in(self, text: str) -> bool:
+        """`text` must be in lower case."""
+        found = any(_in_a_line(pattern.lower(), text) for pattern in self.texts)
+        return found and not (self.limits and rlimits.too_low().keys().isdisjoint(self.limits))
 
 
 def of_wheel(text: str) -> Sign | None:
@@ -33,12 +40,14 @@ def of_machine(text: str) -> Sign | None:
     return _find("machine", text)
 
 
+def texts() -> list[str]:
+    """The error texts of all signs."""
+    return [text for sign in _signs() for text in sign.texts]
+
+
 def _find(fault: Fault, text: str) -> Sign | None:
     text = text.lower()
-    for sign in _signs():
-        if sign.fault == fault and any(_in_a_line(one.lower(), text) for one in sign.texts):
-            return sign
-    return None
+    return next((sign for sign in _signs() if sign.fault == fault and sign.is_in(text)), None)
 
 
 def _in_a_line(pattern: str, text: str) -> bool:

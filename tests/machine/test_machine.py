@@ -12,8 +12,7 @@ import pytest
 from gfxgate import catalog, console, signs
 from gfxgate.errors import MachineFault
 from gfxgate.install.venv import interpreter_in
-from gfxgate.machine import adapters, checks, detection, facts, libraries
-from gfxgate.machine import limits as cpus
+from gfxgate.machine import adapters, checks, detection, driver, facts, libraries, limits
 from gfxgate.machine.probe import Prober
 from gfxgate.machine.visibility import HIP, Visibility
 from gfxgate.pipeline import host as host_step
@@ -67,6 +66,7 @@ def sysroot(lab, monkeypatch):
         ("rocBLAS error: Cannot read /x/TensileLibrary.dat: No such file", "no BLAS code", None),
         ("rocBLAS error: Cannot read the input\nTensileLibrary.dat loaded", None, None),
         ("HIP error: Invalid Device Function", "no code for this GPU", None),
+        ("NCCL WARN Cuda failure 'invalid kernel file'", "no code for this GPU", None),
         ("OSError: [Errno 28] No space left on device", None, "the disk is full"),
         ("OSError: [Errno 28] No space left on device: '/dev/shm/a'", None, "/dev/shm"),
         ("HIP out of memory. Tried to allocate 2.00 GiB", None, None),
@@ -213,7 +213,7 @@ def test_the_tests_environment_on_a_big_shared_host(lab):
 
 
 @pytest.mark.parametrize(
-    ("groups", "limits", "expected"),
+    ("groups", "quotas", "expected"),
     [
         ("0::/", {"cpu.max": "max 100000"}, 64),
         ("0::/pod/job", {"pod/cpu.max": "250000 100000", "pod/job/cpu.max": "max 100000"}, 3),
@@ -222,12 +222,12 @@ def test_the_tests_environment_on_a_big_shared_host(lab):
         ("2:cpu:/job", {"cpu/job/cpu.cfs_quota_us": "-1\n"}, 64),
     ],
 )
-def test_cgroup_quotas_bound_the_cores(lab, sysroot, monkeypatch, groups, limits, expected):
+def test_cgroup_quotas_bound_the_cores(lab, sysroot, monkeypatch, groups, quotas, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
     lab.write("machine/proc/self/cgroup", groups)
-    for name, text in (limits | {"cpu/job/cpu.cfs_period_us": "100000\n"}).items():
+    for name, text in (quotas | {"cpu/job/cpu.cfs_period_us": "100000\n"}).items():
         lab.write(f"machine/sys/fs/cgroup/{name}", text)
-    assert cpus.usable() == expected
+    assert limits.usable() == expected
 
 
 @pytest.fixture
@@ -270,6 +270,9 @@ def test_every_product_has_one_target_of_a_known_family():
     assert adapters.target_of("AMD Radeon RX 7700S") == "gfx1102"
     assert adapters.target_of("AMD Radeon RX 7700 XT") == "gfx1101"
     assert adapters.target_of("AMD Radeon(TM) 8060S Graphics") == "gfx1151"
+    assert adapters.target_of("Radeon RX Vega") == adapters.target_of("RX Vega 56") == "gfx900"
+    for other in ("AMD Radeon(TM) RX Vega 11 Graphics", "Radeon RX Vega M GH Graphics"):
+        assert adapters.target_of(other) is None
     loaded = catalog.load()
     for target, products in adapters.products().items():
         assert loaded.find_family(target)
@@ -317,3 +320,41 @@ def test_the_kernel_log_is_read_without_dmesg(lab, sysroot):
         "machine/dev/kmsg", "3,1,2500000,-;amdgpu: page fault\n DEVICE=+pci\n6,2,9,-;eth0 up\n"
     )
     assert facts.kernel_log() == ("[2.500000] amdgpu: page fault",)
+
+
+@pytest.mark.parametrize(
+    ("groups", "folder", "names"),
+    [
+        ("0::/slurm/job/step", "slurm/job", ("max", "current")),
+        ("4:memory:/slurm/job/step", "memory/slurm/job", ("limit_in_bytes", "usage_in_bytes")),
+    ],
+)
+def test_a_memory_limit_on_a_group_above_counts(lab, sysroot, groups, folder, names):
+    lab.write("machine/proc/self/cgroup", groups)
+    lab.write("machine/sys/fs/cgroup/memory.max", "max\n")
+    for name, text in zip(names, ("5000\n", "3000\n"), strict=True):
+        lab.write(f"machine/sys/fs/cgroup/{folder}/memory.{name}", text)
+    assert limits.free_memory() == 2000
+
+
+@linux_only
+def test_one_usable_render_node_is_enough(lab, sysroot, monkeypatch):
+    for number in (128, 129):
+        lab.write(f"machine/dev/dri/renderD{number}", "")
+    monkeypatch.setattr(os, "access", lambda node, mode: node.name == "renderD129")
+    assert driver.problem() == ""
+    monkeypatch.setattr(os, "access", lambda node, mode: False)
+    assert "usermod" in driver.problem()
+
+
+def test_a_strict_gfx1250_is_of_its_family_and_a_cause_in_the_output_is_named(lab):
+    lab.gpus("gfx1250")
+    lab.write("machine/gpus.json", lab.read("machine/gpus.json").replace("1250", "1250-strict"))
+    lab.tests("""
+        def test_rnn():
+            print("miopen_type_traits.hpp:151:10: fatal error: 'type_traits' file not found")
+            raise RuntimeError("miopenStatusUnknownError")
+    """)
+    ran = lab.run("--family", "gfx1250-strict", "--retries", "0").exits(1, "Visual Studio")
+    assert (ran.record["cell"]["family"], ran.outcomes) == ("gfx125X", {"test_rnn": "failed"})
+    assert any("C++ headers" in warning for warning in ran.record["warnings"])

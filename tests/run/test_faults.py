@@ -269,3 +269,15 @@ def test_hostile_text_leaves_every_report_valid(lab):
     for text in (ran.said, ran.read("summary.md"), ran.read("report.html")):
         assert not set(text) & set("\x00\x1b")
     assert "\n::error::forged" not in ran.said
+
+
+def test_a_memory_cap_that_is_left_behind_fails_no_test(lab):
+    lab.tests("""
+        cap = []
+        def test_caps(): cap.append(1)
+        @pytest.mark.parametrize("n", range(30))
+        def test_victim(n): assert not cap
+    """)
+    ran = lab.run("--max-retried", "1").exits(0)
+    assert list(ran.outcomes.values()) == ["passed"] + ["flaky"] * 30
+    assert len(list((ran.folder / "logs").iterdir())) == 3

@@ -1,10 +1,12 @@
 """Several GPUs, poisoned processes, and GPUs that fall sick."""
 
 import itertools
+from contextlib import suppress
 
+import psutil
 import pytest
 
-from lab import passing
+from lab import passing, wait_until
 
 TORCH = """
 import torch
@@ -189,3 +191,36 @@ def test_on_a_gpu_a_spare_imports_torch_early_but_never_the_file(lab):
     )
     lab.run_on_gpu().exits(0)
     assert lab.lines("log") == ["a ends", "b True", "c False"]
+
+
+def test_a_gpu_that_starts_to_multiply_wrongly_blocks_the_run(lab):
+    lab.tests("""
+        import torch
+        def test_sickens(): torch.sicken("bad-multiply")
+        @pytest.mark.parametrize("n", range(30))
+        def test_product(n):
+            one = torch.ones(1, device="cuda")
+            assert (one * one).item() == 1
+    """)
+    ran = lab.run_on_gpu(*QUICK_PROBES).exits(3, "no healthy GPU is left")
+    assert list(ran.outcomes.values()) == ["passed"] + ["not-run"] * 30
+
+
+def test_the_last_test_kills_the_gpu_and_the_process_crashes_at_exit(lab):
+    lab.tests("import atexit, torch\ndef test_last(): torch.sicken(); atexit.register(os.abort)")
+    ran = lab.run_on_gpu(*QUICK_PROBES).exits(3)
+    assert ran.outcomes == {"test_last": "passed", "test_a.py": "not-run"}
+
+
+def test_a_suspect_is_journalled_before_its_gpu_is_checked(lab):
+    lab.tests("import torch\ndef test_wedges(): tell('ran'); torch.sicken('hang'); os.abort()")
+    process = lab.start("run", *lab.options("--family", "gfx110X", "--out", "out"))
+    wait_until(lambda: any("suspected" in line for line in lab.lines("out/journal.jsonl")))
+    for one in [psutil.Process(process.pid), *psutil.Process(process.pid).children()]:
+        with suppress(psutil.Error):
+            one.kill()
+    lab.finish(process)
+    (lab.machine / "sick-0").unlink()
+    ran = lab.gfxgate("run", "--resume", "--out", "out").exits(4)
+    assert "suspect" in ran.results["test_wedges"]["message"]
+    assert len(lab.lines("ran")) == 1

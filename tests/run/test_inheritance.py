@@ -1,6 +1,8 @@
 """What a test gets from gfxgate and from gfxgate's parent: variables, folders and process state."""
 
 import json
+import os
+import signal
 
 import pytest
 
@@ -8,6 +10,9 @@ from gfxgate.machine import limits
 from gfxgate.options import Options
 from gfxgate.runner import variables
 from lab import WINDOWS, linux_only
+
+if not WINDOWS:
+    import resource
 
 TELLS_ENVIRON = "import json\ndef test_env(): tell('environ', json.dumps(dict(os.environ)))"
 
@@ -62,3 +67,52 @@ def test_what_tests_read_outside_their_folder_is_fetched_and_within_reach(lab, s
     for name in (".gfxgate-paths", *outside):  # As a release with a shorter list left it.
         (checkout / name).unlink()
     lab.gfxgate(*run, *lab.fresh_out()).exits(0)
+
+
+def with_limits(**pairs):
+    def set_limits():
+        for name, pair in pairs.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), pair)
+
+    return set_limits
+
+
+@linux_only
+def test_signals_and_soft_limits_are_not_inherited_and_a_crash_is_still_seen(lab):
+    def spoil():
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM, signal.SIGSEGV, signal.SIGINT])
+        hard = {n: resource.getrlimit(getattr(resource, f"RLIMIT_{n}"))[1] for n in soft}
+        with_limits(**{name: (soft[name], hard[name]) for name in soft})()
+        os.close(0)
+
+    soft = {"NOFILE": 64, "STACK": 1 << 20, "FSIZE": 1 << 20}
+    lab.tests("""
+        import resource
+        def test_signals():
+            ignored = {s for s in signal.valid_signals() if signal.getsignal(s) is signal.SIG_IGN}
+            assert ignored == {signal.SIGPIPE, signal.SIGXFSZ}  # As in any Python.
+            assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+            assert subprocess.call([sys.executable, "-c", "exit(7)"]) == 7
+        def test_limits():
+            assert len([open(os.devnull) for _ in range(500)]) == 500
+            assert resource.getrlimit(resource.RLIMIT_STACK)[0] >= 8 << 20
+            Path("big").write_bytes(bytes(2 << 20))
+        def test_crashes(): segfault()
+    """)
+    ran = lab.run("--retries", "0", preexec_fn=spoil).exits(1)
+    assert list(ran.outcomes.values()) == ["passed", "passed", "crashed"]
+    assert "(SIGSEGV)" in ran.results["test_crashes"]["message"]
+
+
+@linux_only
+def test_a_hard_limit_that_is_too_low_is_the_machines_fault(lab):
+    lab.tests("""
+        def test_opens(): [open(os.devnull) for _ in range(500)]
+        def test_wrong(): raise MemoryError
+    """)
+    ran = lab.run("--retries", "0", preexec_fn=with_limits(NOFILE=(256, 256)))
+    assert "(ulimit -n) is lower than some tests need" in ran.err
+    assert "limit on open files is too low" in ran.record["stop"]["message"]
+    assert ran.outcomes == {"test_opens": "not-run", "test_wrong": "failed"}

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import signal
 import subprocess
@@ -225,3 +226,67 @@ def test_a_signal_does_not_wait_for_a_hung_probe(lab):
     wait_until((lab.machine / "hung").exists)
     process.terminate()
     assert lab.finish(process, "out").exits(130).record["verdict"] == "incomplete"
+
+
+def test_a_disk_that_was_full_for_a_moment_blames_no_test(lab):
+    lab.tests(
+        "def test_fills():\n    if first_time('a'): raise OSError(28, 'No space left on device')",
+        passing("after"),
+    )
+    ran = lab.run("--out", "out").exits(3, "the disk is full", "--resume")
+    assert ran.outcomes == {"test_fills": "not-run", "test_after": "passed"}
+    lab.gfxgate("run", "--resume", "--out", "out").exits(0)
+
+
+@linux_only
+def test_freezing_the_whole_job_times_nothing_out(lab):
+    lab.tests("""
+        def test_waits():
+            tell("started")
+            while not (DESK / "thawed").exists(): time.sleep(0.01)
+    """)
+    process = lab.start("run", *lab.options("--timeout", "4", "--out", "out"))
+    wait_until(lambda: lab.lines("started"))
+    job = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    for one in job:
+        one.send_signal(signal.SIGSTOP)
+    time.sleep(5)
+    for one in job:
+        one.send_signal(signal.SIGCONT)
+    time.sleep(0.3)
+    lab.write("thawed", "")
+    assert lab.finish(process, "out").exits(0).outcomes == {"test_waits": "passed"}
+
+
+@pytest.mark.parametrize("damage", ["garbled", "cut off"])
+def test_a_damaged_journal_cannot_erase_a_failure(lab, damage):
+    lab.tests("import atexit\nif first_time('a'): atexit.register(os.abort)", passing("one"))
+    ran = lab.run("--out", "out").exits(1)
+    lines = ran.read("journal.jsonl").splitlines(keepends=True)
+    at = next(at for at, line in enumerate(lines) if "crashed" in line)
+    if damage == "garbled":  # In a run that was killed just after it, so nothing counts the lines.
+        lines[at:] = ["x" + lines[at][1:]]
+        lab.write("out/run.json", json.dumps(ran.record | {"journal_events": 0}))
+    else:
+        del lines[at:]
+    lab.write("out/journal.jsonl", "".join(lines))
+    lab.gfxgate("run", "--resume", "--out", "out").exits(4, "journal.jsonl has lost lines")
+    lab.gfxgate("gate", "out").exits(4)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("first", "family"), [("worker", "gfx110X"), ("worker", "cpu"), ("us", "cpu")]
+)
+def test_a_job_that_is_cancelled_process_by_process_resumes_green(lab, first, family):
+    process = stalled(lab, "--family", family, "--retries", "0")
+    worker = int(lab.read("pids").split()[0])
+    if first == "worker":
+        os.kill(worker, signal.SIGTERM)
+        wait_until(lambda: is_gone(worker))
+        time.sleep(0.3)
+    process.terminate()
+    with suppress(ProcessLookupError):
+        os.kill(worker, signal.SIGTERM)
+    assert lab.finish(process, "out").exits(130).outcomes["test_stalls"] == "not-run"
+    assert resume(lab).exits(0).outcomes == ALL_PASSED

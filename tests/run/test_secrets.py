@@ -51,6 +51,8 @@ def test_secrets_are_kept_from_tests_or_masked(lab):
     [
         ("GH_TOKEN PGPASSWORD DB_PASS MYSQL_PWD AWS_SECRET_ACCESS_KEY NPM_AUTH --api-key", True),
         ("PWD OLDPWD PATH GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM TORCHINDUCTOR_JOINT_PASS", False),
+        ("NCCL_IB_PKEY MAX_TOKENS LLM_MAX_NEW_TOKENS", False),
+        ("TRITON_PASSWORD TRITON_API_KEY API_TOKENS", True),
     ],
 )
 def test_which_names_are_secret(names, secret):
@@ -67,3 +69,26 @@ def test_a_stream_is_masked_wherever_it_is_cut():
         masked = b"".join(Mask(secrets).stream(chunks)).decode()
         assert not any(secret in masked for secret in secrets), seed
         assert masked.count("x") == text.count("x"), seed
+
+
+def test_masking_changes_no_verdict(lab):
+    lab.tests("""
+        def test_size(): raise ValueError("size 1024 of batch-77")
+        def test_other(): print("its output"); raise ValueError("test_other failed")
+    """)
+    rules = lab.rules({"tests": "test_size", "action": "xfail", "error": "1024 of batch-77"})
+    env = {"MAX_TOKENS": "1024", "POSTGRES_PASSWORD": "other", "CACHE_KEY": "batch-77"}
+    ran = lab.run("--retries", "0", "--env", "DB_PASS=test", *rules, env=env).exits(1)
+    assert ran.outcomes == {"test_size": "xfailed", "test_other": "failed"}
+    (attempt,) = ran.results["test_other"]["attempts"]
+    assert (attempt["message"], attempt["output"]) == (
+        "ValueError: test_other failed",
+        "its output",
+    )
+
+
+def test_no_more_of_a_long_line_is_held_back_than_a_secret_is_long():
+    chunk = b"x" * 1000 + b"hunter"
+    masked = list(Mask(["hunter2"]).stream([chunk] * 50 + [b"2"]))
+    assert max(map(len, masked)) == len(chunk)
+    assert b"".join(masked) == chunk * 49 + b"x" * 1000 + b"***"

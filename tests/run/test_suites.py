@@ -201,3 +201,11 @@ def test_therocks_variables_act_as_flags_and_flags_beat_them(lab, tree):
     assert list(ran.outcomes) == ["test_test_plain"]
     assert "AMDGPU_FAMILY" not in ran.err
     lab.gfxgate(*given, env={"SHARD_NUMBER": "x"}).exits(2, "the variable SHARD_NUMBER")
+
+
+def test_libraries_leaves_out_the_files_that_a_release_lacks(lab):
+    lab.tests(passing("solve"), name="test_linalg.py")
+    ran = lab.run("--suite", "libraries").exits(0)
+    assert ran.outcomes == {"test_solve": "passed"}
+    left_out = ran.record["plan"]["left_out"]
+    assert left_out["test_transformers.py"] == "this release of PyTorch has no such file"

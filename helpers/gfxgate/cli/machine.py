@@ -13,6 +13,7 @@ from gfxgate.errors import NoWheel
 from gfxgate.install import wheel
 from gfxgate.install.venv import THIS_PYTHON, Venv
 from gfxgate.install.wheel import WheelQuery
+from gfxgate.options import Options
 from gfxgate.paths import INSIDE
 from gfxgate.pipeline import doctor
 from gfxgate.records import THIS_OS
@@ -24,7 +25,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--venv", type=values.path, default="", help="the torch to probe with (the active one)"
     )
-    parser.add_argument("--device-timeout", type=values.seconds, default=120, metavar="S")
+    parser.add_argument(
+        "--device-timeout", type=values.seconds, default=Options().device_timeout, metavar="S"
+    )
 
     parser = command(commands, "wheels", wheels)
     parser.add_argument("--torch", required=True, metavar="CHANNEL")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+sys.path.insert(0, str(Path(__file__).parent))  # A portable Python leaves this folder out.
 import gfxgate_script
 import gfxgate_session
 from gfxgate_ids import file_of, identify, is_under

@@ -12,6 +12,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+sys.path.insert(0, os.path.dirname(__file__))  # A portable Python leaves this folder out.
 import gfxgate_speedups
 from gfxgate_channel import Channel, Stacks
 

@@ -12,6 +12,8 @@ from gfxgate.machine import facts
 # programs by their full names.
 _TOOLS = ("offload-arch", "hipInfo", "rocminfo", "clinfo", "clinfo.exe")
 _TARGET_LINE = re.compile(r"(?m)^\s*(?:(?:gcnArchName|(?:Device )?Name):?\s+)?(gfx[0-9a-f]+)\b")
+# Integrated chips and Intel's Vega M are also sold as RX Vega, and are not gfx900.
+_OTHER_VEGA = re.compile(r" rx vega (m|\d|1[01]) ")
 _LIST_ADAPTERS = "(Get-CimInstance Win32_VideoController).Name"
 
 
@@ -34,6 +36,8 @@ def names() -> tuple[str, ...]:
 def target_of(name: str) -> str | None:
     """`gfx1100` for `AMD Radeon RX 7900 XTX`."""
     words = f" {' '.join(name.lower().split())} "
+    if _OTHER_VEGA.search(words):
+        return None
     for target, of_target in products().items():
         if any(f" {product.lower()} " in words for product in of_target):
             return target

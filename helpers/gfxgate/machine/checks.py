@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from gfxgate import console
+from gfxgate import console, rlimits
 from gfxgate.errors import MachineFault
 from gfxgate.machine import facts
 from gfxgate.machine.driver import SKIP_ADVICE
@@ -32,6 +32,15 @@ def free_disk(folders: Iterable[Path]) -> None:
         )
     if free < LOW_DISK:
         console.warn(f"{found}, which tests that compile or save may use up")
+
+
+def resource_limits() -> None:
+    """Only a warning, since many tests fit. A failure that shows the limit then blocks the run."""
+    for limit in rlimits.too_low().values():
+        console.warn(
+            f"this job's limit on {limit.subject} (ulimit {limit.flag}) is lower than some tests "
+            "need, and gfxgate may not raise it"
+        )
 
 
 def shared_memory() -> None:

@@ -32,8 +32,8 @@ def target_name(version: int) -> str:
 
 
 def bare_target(name: str) -> str:
-    """`gfx942` for `gfx942:sramecc+:xnack-`."""
-    return name.partition(":")[0].strip()
+    """`gfx942` for `gfx942:sramecc+:xnack-`, and `gfx1250` for its variant `gfx1250-strict`."""
+    return name.partition(":")[0].strip().removesuffix("-strict")
 
 
 def listing() -> Listing:
@@ -75,15 +75,14 @@ def problem() -> str:
     """Why the driver cannot be used and what to do about it, or nothing."""
     if adapters.applies():
         return ""
-    for node in (facts.path("dev/kfd"), *sorted(facts.path("dev/dri").glob("renderD*"))[:1]):
-        try:
-            # A container may list render nodes that it denies; only the file's mode tells here.
-            if node.name == "kfd":
-                os.close(os.open(node, os.O_RDWR))
-            elif not os.access(node, os.R_OK | os.W_OK):
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        except OSError as error:
-            return explain_open_error(node, error)
+    kfd, renderers = facts.path("dev/kfd"), sorted(facts.path("dev/dri").glob("renderD*"))
+    try:
+        os.close(os.open(kfd, os.O_RDWR))
+    except OSError as error:
+        return explain_open_error(kfd, error)
+    # Slurm and containers list every render node, and let a job open only those of its own GPUs.
+    if renderers and not any(os.access(node, os.R_OK | os.W_OK) for node in renderers):
+        return explain_open_error(renderers[0], PermissionError(errno.EACCES, "denied"))
     return ""
 
 

@@ -1,9 +1,9 @@
-"""How much of the machine's processors this job may use."""
+"""How much of the machine's processors and memory this job may use."""
 
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 import psutil
@@ -26,16 +26,30 @@ def usable() -> int:
     return min([allowed, *_quotas()])
 
 
+def free_memory() -> int:
+    """The bytes that the machine and every cgroup limit above this process still allow."""
+    pairs = _settings("memory", ("max", "current"), ("limit_in_bytes", "usage_in_bytes"))
+    room = (int(limit) - int(used) for limit, used in pairs if limit.isdigit() and used.isdigit())
+    return min([int(psutil.virtual_memory().available), *room])
+
+
 def _quotas() -> Iterator[int]:
+    for words in _settings("cpu", ("max",), ("cfs_quota_us", "cfs_period_us")):
+        # No limit is written as `max` or -1.
+        if found := re.fullmatch(r"([1-9]\d*)\s+([1-9]\d*)", " ".join(words)):
+            yield math.ceil(int(found[1]) / int(found[2]))
+
+
+def _settings(controller: str, in_v2: Sequence[str], in_v1: Sequence[str]) -> Iterator[list[str]]:
+    """The texts of a controller's files, for this process's cgroup and for each one above it."""
     groups = facts.read("proc/self/cgroup")
-    for folder in _own_and_parents(groups, r"0:"):  # cgroup v2
-        yield from _cores_in(facts.read(f"sys/fs/cgroup{folder}/cpu.max"))
-    for folder in _own_and_parents(groups, r"\d+:(?:\w+,)*cpu(?:,\w+)*"):  # cgroup v1
-        quota, period = (
-            facts.read(f"sys/fs/cgroup/cpu{folder}/cpu.cfs_{name}_us")
-            for name in ("quota", "period")
-        )
-        yield from _cores_in(f"{quota} {period}")
+    for hierarchy, mount, names in (
+        ("0:", "", in_v2),
+        (rf"\d+:(?:\w+,)*{controller}(?:,\w+)*", f"/{controller}", in_v1),
+    ):
+        for group in _own_and_parents(groups, hierarchy):
+            prefix = f"sys/fs/cgroup{mount}{group}/{controller}"
+            yield [facts.read(f"{prefix}.{name}").strip() for name in names]
 
 
 def _own_and_parents(groups: str, hierarchy: str) -> list[PurePosixPath]:
@@ -43,9 +57,3 @@ def _own_and_parents(groups: str, hierarchy: str) -> list[PurePosixPath]:
     found = re.search(rf"(?m)^{hierarchy}:(/.*)", groups)
     own = PurePosixPath(found[1] if found else "/")
     return [own, *own.parents]
-
-
-def _cores_in(quota_and_period: str) -> Iterator[int]:
-    """No limit is written as `max` or -1, and gives nothing."""
-    if found := re.fullmatch(r"([1-9]\d*)\s+([1-9]\d*)\s*", quota_and_period):
-        yield math.ceil(int(found[1]) / int(found[2]))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gfxgate import console, paths
 from gfxgate.errors import StopKind
 from gfxgate.machine import checks, driver, facts
-from gfxgate.machine import gpus as device
+from gfxgate.machine.gpus import visible_gpus
 from gfxgate.options import Options
 from gfxgate.pipeline.device import Machine
 from gfxgate.records import Run
@@ -23,7 +23,7 @@ def recorded(run: Run, machine: Machine | None = None) -> Run:
     if hosts and replace(hosts[-1], gpus=()) == here:
         here = hosts.pop()
     if machine:
-        gpus = tuple(device.visible_gpus(machine.torch, machine.prober.visibility))
+        gpus = tuple(visible_gpus(machine.torch, machine.prober.visibility))
         if here.gpus not in ((), gpus):  # Resumed here on other GPUs.
             hosts.append(here)
         here = replace(here, gpus=gpus)
@@ -47,9 +47,11 @@ def _may_be_gpu_fault(attempt: Attempt) -> bool:
 
 
 def check_disks(options: Options) -> None:
+    """The first check of a run: free space, and the job's other resource limits."""
     if options.host_check and not options.dry_run:
         folders = [Path(options.out), Path(tempfile.gettempdir())]
         checks.free_disk(folders if options.venv else [*folders, paths.home()])
+        checks.resource_limits()
 
 
 def check_for_plan(run: Run, machine: Machine) -> None:

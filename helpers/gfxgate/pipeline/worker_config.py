@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gfxgate import files
+from gfxgate import files, signs
 from gfxgate.install import sdk
 from gfxgate.machine import driver, libraries, limits
 from gfxgate.machine.probe import Prober
@@ -21,6 +21,7 @@ from gfxgate.results.folder import RunFolder
 from gfxgate.rules import disabled
 from gfxgate.runner import variables
 from gfxgate.runner.process import WorkerConfig
+from gfxgate.runner.transcript import MARK_WORDS
 from gfxgate.tree import TestTree
 from gfxgate.values import FROM_CHECKOUT
 
@@ -74,7 +75,7 @@ def opened(
             scratch=scratch,
             durable=bool(request.previous and not request.previous.finished),
             unavailable=inputs.unavailable,
-            mask=Mask.of(os.environ, request.options.credentials()),
+            mask=_mask(request),
         )
 
 
@@ -83,6 +84,13 @@ def recorded_variables(config: WorkerConfig, inputs: Inputs) -> dict[str, str]:
     inherited, asked = inputs.prober.environ, variables.of_options(config.options)
     ours = {name for name, value in config.environ.items() if inherited.get(name) != value}
     return variables.for_the_record({**config.environ, **asked}, {*ours, *asked})
+
+
+def _mask(request: Request) -> Mask:
+    """It leaves the texts that decide a failure's outcome, and the marks in a worker's output."""
+    rules = (*request.rules, *(request.previous.rules if request.previous else ()))
+    public = [*(error for rule in rules for error in rule.error), *signs.texts(), *MARK_WORDS]
+    return Mask.of(os.environ, request.options.credentials(), public)
 
 
 @contextmanager

@@ -18,7 +18,6 @@ INDUCTOR = "inductor"
 _DISCOVERED_KINDS = ("default", "distributed")
 _CI_KINDS = (*_DISCOVERED_KINDS, INDUCTOR)
 _OTHER_PLATFORMS = ("onnx", "cpp/", "test_mps", "test_metal", "test_xpu")
-_STALE = ("lazy/test_meta_kernel", "test_hub")
 _CPYTHON_FOLDER = re.compile(r"(?:^|/)cpython/v?(\d+)_(\d+)/")
 _VERIFY_DYNAMO = "tools/dynamo/verify_dynamo.py"
 _EXCLUDED = "named by --exclude"
@@ -114,9 +113,14 @@ class FileSelector:
             prefix = "distributed" if self.suite.kind == "distributed" else ""
             return [f"{name}.py" for name in discover(self.tree) if name.startswith(prefix)]
         if self.suite.files or self.tree.is_checkout:
-            found = (names.files_named(name, self.tree) for name in self.suite.files)
+            found = map(self._files_for, self.suite.files)
             return list(dict.fromkeys(file for files in found for file in files))
         return names.collectable(self.tree)
+
+    def _files_for(self, name: str) -> list[str]:
+        if self.suite.files_may_be_absent and self.tree.is_checkout and name.endswith(".py"):
+            return [name]
+        return names.files_named(name, self.tree)
 
     def _excluded(self, files: Sequence[str]) -> tuple[str, ...]:
         """The files and folders in --exclude. Its ids take effect after collection."""
@@ -153,7 +157,8 @@ class FileSelector:
         options = self.options
         yield _OTHER_PLATFORMS, "PyTorch's CI runs it in a job for another platform"
         yield ("spincli/",), "tests PyTorch's developer commands, which need the whole repository"
-        yield _STALE, "PyTorch's CI runs none of its tests, and they are stale or need the network"
+        yield ("lazy/test_meta_kernel",), "PyTorch's CI runs none of its tests, which are stale"
+        yield ("test_hub",), "its tests download from GitHub, and use no GPU"
         if options.exclude_jit_executor:
             yield upstream.listed("JIT_EXECUTOR_TESTS"), "--no-exclude-jit-executor brings it in"
         if options.exclude_quantization:
@@ -168,6 +173,8 @@ class FileSelector:
         if handler not in ("", PER_TEST, PER_BACKEND):
             return "needs a build or a runner of its own first"
         if not self.tree.path_of(file).is_file():
+            if self.suite.files_may_be_absent:
+                return "this release of PyTorch has no such file"
             return "PyTorch lists it, but the checkout has no such file"
         if file.startswith("distributed/") and not self.backends:
             return "this torch was built without torch.distributed"

@@ -3,11 +3,13 @@
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gfxgate.processes import deaths
 from gfxgate.processes.clock import RunningClock
 from gfxgate.processes.output import Clip, chunks
 
@@ -53,4 +55,6 @@ def run(command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: floa
             tree.wait(KILL_WAIT)
     for reader in readers:
         reader.join(2)
+    if code and code < 0 and deaths.may_be_cancellation(code):
+        time.sleep(deaths.CANCELLATION_LAG)  # Our own signal, if one follows, raises here.
     return Finished(code, stdout.text(), stderr.text())

@@ -1,8 +1,13 @@
-"""Describes an exit status in words."""
+"""What an exit status means."""
 
 import re
 import signal
 
+CANCELLATION_LAG = 3.0
+"""How long after a child gfxgate itself may get the signal, when a whole job is cancelled."""
+# SIGHUP, SIGINT and SIGTERM as a death and as a shell reports them, pytest's status after an
+# interrupt, and Windows' for a closed console.
+_CANCELLATIONS = (-1, -2, -15, 129, 130, 143, 2, 0xC000013A)
 _SIGNALS = {
     "SIGSEGV": "a segmentation fault",
     "SIGABRT": "an abort",
@@ -27,6 +32,11 @@ _FATAL_MESSAGE = re.compile(
     r"Memory access fault by GPU.*|HW Exception by GPU.*|[Aa]borting with error ?: HSA_STATUS.*"
     r"|what\(\): +\S.*"
 )
+
+
+def may_be_cancellation(code: int | None) -> bool:
+    """Slurm and systemd cancel a job by signalling each of its processes, in any order."""
+    return code in _CANCELLATIONS
 
 
 def describe(code: int, output: str = "") -> str:

@@ -42,6 +42,14 @@ def watch(lifeline: int, group: int) -> None:
         time.sleep(0.2)
 
 
+def restore_signals() -> None:
+    """A signal that our parent ignores or blocks, as `nohup` and `&` do, stays so across exec."""
+    for number in signal.valid_signals():
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
 def start(command: list[str]) -> int:
     if pid := os.fork():
         return pid
@@ -56,6 +64,7 @@ def start(command: list[str]) -> int:
 
 def main(lifeline: int, command: list[str]) -> None:
     os.set_inheritable(lifeline, False)
+    restore_signals()
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     # A core dump of a process with torch loaded takes gigabytes and minutes.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))

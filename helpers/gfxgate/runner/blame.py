@@ -91,6 +91,13 @@ def shows_broken_wheel(attempt: Attempt) -> bool:
     return bool(signs.of_wheel(_error_text(attempt)))
 
 
+def explanation(attempt: Attempt) -> str:
+    """What a failure says about the wheel. A library often prints that, and raises only a code."""
+    failed = attempt.outcome in FAILURES
+    sign = signs.of_wheel("\n".join([*attempt.messages, attempt.output])) if failed else None
+    return f"tests fail because {sign.meaning}. {sign.advice}" if sign else ""
+
+
 def machine_sign(attempt: Attempt) -> signs.Sign | None:
     return None if shows_broken_wheel(attempt) else signs.of_machine(_error_text(attempt))
 

@@ -5,10 +5,6 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
 
 from gfxgate.errors import BrokenWheel, GfxgateError
 from gfxgate.machine import limits
@@ -81,13 +77,7 @@ class LocalSystem:
         return not self._inbox.empty()
 
     def has_spare_memory(self) -> bool:
-        free = psutil.virtual_memory().available
-        with suppress(OSError, ValueError):  # A container's limit, where it has one.
-            limit, used = (
-                int(Path("/sys/fs/cgroup", f"memory.{n}").read_text()) for n in ("max", "current")
-            )
-            free = min(free, limit - used)
-        return free > _SPARE_MEMORY
+        return limits.free_memory() > _SPARE_MEMORY
 
     def full_disk(self) -> str:
         scratch = self._config.scratch

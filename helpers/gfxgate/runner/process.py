@@ -13,7 +13,7 @@ from gfxgate import files
 from gfxgate.machine.visibility import NONE_VISIBLE, Visibility
 from gfxgate.masking import Mask
 from gfxgate.options import Options
-from gfxgate.processes import Tree
+from gfxgate.processes import Tree, deaths
 from gfxgate.processes.output import chunks
 from gfxgate.records import Gpu, Task
 from gfxgate.results.folder import RunFolder
@@ -76,6 +76,7 @@ class WorkerProcess:
         self.gpus = gpus
         self._config = config
         self._deliver = deliver
+        self._killed = threading.Event()
         log = config.folder.logs / f"{name}.log"
         self._transcript = Transcript(log, config.mask, live=config.options.live)
         self._in_flight = config.folder.in_flight / name
@@ -107,6 +108,7 @@ class WorkerProcess:
         self._send(tests)
 
     def kill(self) -> None:
+        self._killed.set()
         self._tree.kill()
 
     def last_output(self) -> tuple[str, str]:
@@ -132,6 +134,8 @@ class WorkerProcess:
         code = self._tree.wait()
         for reader in readers:
             reader.join(3)  # Bounded, in case a process outside the tree holds the pipe.
+        if deaths.may_be_cancellation(code):  # If so, the supervisor stops and blames no test.
+            self._killed.wait(deaths.CANCELLATION_LAG)
         self._deliver((self.name, [messages.Exited(code)]))
         with suppress(OSError):
             self._tree.stdin.close()

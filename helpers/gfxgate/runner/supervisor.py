@@ -102,6 +102,8 @@ class Supervisor:
             self._journal.sync()
         self._ledger.apply(event)
         self._hooks.on_event(event)
+        if isinstance(event, Attempted) and (explanation := blame.explanation(event.attempt)):
+            self._hooks.warn(explanation)
 
     def _record_what_needs_no_worker(self) -> None:
         for event in recovery.events(self._ledger, self._system.take_in_flight()):

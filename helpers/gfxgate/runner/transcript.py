@@ -12,6 +12,7 @@ from gfxgate import console
 from gfxgate.masking import Mask
 from gfxgate.processes.output import Clip, chunks
 
+MARK_WORDS = ("test", "failed")
 _LOG_HEAD, _LOG_TAIL = 4 << 20, 256 << 10
 _STACKS_BEGIN = re.compile(
     r"Fatal Python error: |Windows fatal exception: |Timeout \(\d.*\)!|(Current t|T)hread 0x\w+ "
@@ -31,7 +32,7 @@ class Transcript:
         self._live = live
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         token = secrets.token_hex(3)
-        self.start_mark, self.failure_mark = f"[{token} test]", f"[{token} failed]"
+        self.start_mark, self.failure_mark = (f"[{token} {word}]" for word in MARK_WORDS)
         self._log = Clip(_LOG_HEAD, _LOG_TAIL)
         self._section = _new_section()
         self._failures: queue.SimpleQueue[str] = queue.SimpleQueue()

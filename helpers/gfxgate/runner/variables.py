@@ -71,7 +71,7 @@ def inherited(python: Path, *, keep_path: bool) -> dict[str, str]:
 def _is_passed_on(name: str, value: str) -> bool:
     if name in visibility.VARIABLES or _DROPPED.fullmatch(name):
         return False
-    if not selection.narrowing_variables([f"{name}={value}"]):
+    if not selection.changes_the_tests(name):
         return True
     if value:
         _warn_of_dropping(name)

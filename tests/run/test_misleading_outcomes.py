@@ -108,3 +108,45 @@ def test_a_file_that_opens_a_gpu_at_import_is_skipped_only_on_the_cpu(lab):
     lab.tests("raise RuntimeError('No HIP GPUs are available')")
     assert lab.run().outcomes == {"test_a.py": "skipped"}
     assert lab.run_on_gpu().outcomes["test_a.py"] != "skipped"
+
+
+def test_files_and_tests_that_would_leave_no_trace(lab):
+    lab.tests("""
+        def test_dies_once():
+            if first_time("a"): os.abort()
+        if not first_time("import"):
+            def test_late(): pass
+    """)
+    lab.tests("", name="test_empty.py")
+    lab.tests(passing("never"), name="sub/test_c.py")
+    lab.write(
+        "pytorch/test/sub/conftest.py",
+        "import pytest\ndef pytest_configure(): raise pytest.UsageError('needs --gpu')",
+    )
+    ran = lab.run("--include", "test_a", "test_empty", "sub/test_c").exits(1, "needs --gpu")
+    assert ran.outcomes == {
+        "test_dies_once": "flaky",
+        "test_late": "passed",
+        "test_empty.py": "skipped",
+        "sub/test_c.py": "failed",
+    }
+
+
+def test_a_file_whose_tests_differ_in_every_process_ends(lab):
+    lab.tests("globals()[f'test_{os.getpid()}'] = lambda: None\ndef test_dies(): os.abort()")
+    ran = lab.run("--retries", "3").exits(1)
+    assert 2 < len(ran.outcomes) < 12
+
+
+def test_a_rules_error_must_fit_every_failure_of_a_test(lab):
+    lab.tests("""
+        @pytest.fixture
+        def other_error():
+            yield
+            raise RuntimeError("HIP error: invalid device function")
+        def test_known(): assert False, "Scalars are not close"
+        def test_both(other_error): test_known()
+    """)
+    rules = lab.rules({"tests": "test_*", "action": "xfail", "error": "Scalars are * close"})
+    ran = lab.run("--retries", "0", *rules).exits(1)
+    assert ran.outcomes == {"test_known": "xfailed", "test_both": "failed"}
