@@ -55,8 +55,8 @@ class Case:
     @property
     def id(self) -> str:
         """Its id in a run."""
-        file = "test_smoke_models.py" if self.area == "model" else "test_smoke_kernels.py"
-        return f"{file}::test_{self.area}[{self.name}]"
+        file = {"model": "models", "mode": "modes"}.get(self.area, "kernels")
+        return f"test_smoke_{file}.py::test_{self.area}[{self.name}]"
 
     def run(self, device: str, checker: Checker | None = None) -> None:
         """Raises WrongResult or SkipTest, unless the case passes."""
