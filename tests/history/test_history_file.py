@@ -13,8 +13,7 @@ from msgspec.structs import replace
 
 from gfxgate.history import baseline
 from gfxgate.history.baseline import HistoryBaseline
-from gfxgate.history.storage import database as store
-from gfxgate.history.storage import reading
+from gfxgate.history.storage import database, reading
 from gfxgate.records import Host, Stop, Wheel
 from gfxgate.results import merge
 from lab import ROOT
@@ -123,14 +122,14 @@ def test_a_damaged_folder_is_named_and_the_rest_are_added(nights):
 
 def _sql(statement):
     def change(path):
-        with closing(sqlite3.connect(path, isolation_level=None)) as database:
-            database.execute(statement)
+        with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+            connection.execute(statement)
 
     return change
 
 
 SPOILED = {
-    "needs a newer gfxgate": _sql(f"PRAGMA user_version = {store.VERSION + 1}"),
+    "needs a newer gfxgate": _sql(f"PRAGMA user_version = {database.VERSION + 1}"),
     "not a gfxgate history": _sql("PRAGMA application_id = 0"),
     "is not a history (file is not": lambda path: path.write_text("<html>Not Found</html>" * 50),
     "damaged or is not a history (database": lambda path: path.write_bytes(
@@ -170,12 +169,12 @@ def test_changed_bytes_in_a_vector_are_noticed(nights):
 KILLED_ADD = """
 import os, sys
 from gfxgate.cli import main
-from gfxgate.history import adding, store
+from gfxgate.history.storage import adding, database
 derive_runs = adding._Writer.derive_runs
 def dying(self, cell):
     self._database.execute("PRAGMA cache_size = 1")
     derive_runs(self, cell)
-    store.put(self._database, "filler", "times", os.urandom(1 << 20))
+    database.put(self._database, "filler", "times", os.urandom(1 << 20))
     os._exit(9)
 adding._Writer.derive_runs = dying
 main(["history", "add", *sys.argv[1:]])
@@ -207,7 +206,7 @@ def test_prune_frees_what_only_old_runs_used_but_keeps_the_expected_count(nights
     assert nights.history("good", "--json").json[0]["version"] == ""
 
     shutil.rmtree("runs")
-    nights.run(30, [result("test_new", "failed"), X])  # It takes a slot that was freed.
+    nights.run(30, [result("test_new", "failed"), X])  # It takes a column that was freed.
     assert [one["outcome"] for one in nights.ask("test", "test_new")[0]["outcomes"]] == [
         "gone",
         "failed",

@@ -280,7 +280,7 @@ def test_noise_is_not_a_step(nights, sigma):
     assert (names(found["tests"]), names(found["files"])) == (["test_x"], ["test_a.py"])
 
 
-def test_the_vectorised_search_agrees_with_a_plain_loop():
+def test_only_a_test_that_is_slow_now_and_was_faster_twice_is_a_candidate():
     chance = random.Random(0)
     rows = [bytes(chance.choice([0, chance.randrange(256)]) for _ in range(3000)) for _ in range(7)]
     margins = bytes(chance.choice([0, 3, 40, 127]) for _ in range(3000))

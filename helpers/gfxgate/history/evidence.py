@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from gfxgate import ids
 from gfxgate.history.questions.flaky import flaky_tests
 from gfxgate.history.storage import vectors
-from gfxgate.history.storage.columns import Slots
-from gfxgate.history.storage.reading import Filters, History, Timeline
+from gfxgate.history.storage.columns import Columns
+from gfxgate.history.storage.reading import History, RunFilter, Timeline
 from gfxgate.history.storage.vectors import FAILING, OUTCOMES, PASSING, RED, Code
 from gfxgate.records import Cell, Rule
 from gfxgate.results.outcomes import Outcome
@@ -35,57 +35,57 @@ _PASSES = vectors.table(lambda code: _STATES.get(code) is State.PASSED)
 _FAILURES = vectors.table(lambda code: _STATES.get(code) is State.FAILED)
 
 
-def evidence_in(history: History, filters: Filters, rules: Sequence[Rule]) -> Evidence:
+def evidence_in(history: History, filters: RunFilter, rules: Sequence[Rule]) -> Evidence:
     """Every run of the tests that fail or that rules name, and the last pass of the others."""
     evidence = Evidence()
     for test in flaky_tests(history, filters):
         for one in test.cells:
             evidence.flaky[one.cell, test.id, test.variant] = Rate(one.failures, one.runs)
-    slots_of = functools.cache(functools.partial(Slots, history.database))
-    ruled_in = functools.cache(lambda suite: _ruled(slots_of(suite), rules))
+    ruled_in = functools.cache(lambda suite: _ruled(history.columns(suite), rules))
     for timeline in history.timelines(filters):
-        slots = slots_of(timeline.cell.suite)
-        sources = _sources(history, timeline, slots)
+        columns = history.columns(timeline.cell.suite)
+        sources = _sources(history, timeline, columns)
         evidence.sources[timeline.cell] += sources
         followed = set(_unsettled(timeline)) | ruled_in(timeline.cell.suite)
-        _add_tests(evidence, timeline, slots, sources, followed)
+        _add_tests(evidence, timeline, columns, sources, followed)
         if filters.since:
-            evidence.passed_earlier.update(_passed_earlier(history, timeline, slots))
+            evidence.passed_earlier.update(_passed_earlier(history, timeline, columns))
     return evidence
 
 
 def _unsettled(timeline: Timeline) -> Iterator[int]:
     """The tests that have failed and are not yet fixed. Following all would be quadratic."""
-    for slot in timeline.failed_slots:
-        codes = timeline.outcomes.column(slot)
+    for column in timeline.failed_columns:
+        codes = timeline.outcomes.column(column)
         since_failure = codes[codes.translate(_FAILURES).rfind(1) + 1 :]
         if since_failure.translate(_PASSES).count(1) < PASSES_AFTER_FLAKINESS:
-            yield slot
+            yield column
 
 
 def _passed_earlier(
-    history: History, timeline: Timeline, slots: Slots
+    history: History, timeline: Timeline, columns: Columns
 ) -> Iterator[tuple[Cell, str, str]]:
     """--days must not make a regression look like a test that has always failed."""
     earlier = [run for run in history.runs(timeline.cell) if run.started < timeline.runs[0].started]
     outcomes = Timeline(history.database, earlier).outcomes
-    for slot in timeline.failed_slots:
-        if not PASSING.isdisjoint(outcomes.column(slot)):
-            yield timeline.cell, *slots.keys[slot]
+    for column in timeline.failed_columns:
+        if not PASSING.isdisjoint(outcomes.column(column)):
+            yield timeline.cell, *columns.keys[column]
 
 
-def _ruled(slots: Slots, rules: Sequence[Rule]) -> set[int]:
+def _ruled(columns: Columns, rules: Sequence[Rule]) -> set[int]:
     by_file: dict[str, set[str]] = {}
-    for test, _ in slots.by_key:
+    for test, _ in columns.by_key:
         by_file.setdefault(ids.file_of(test), set()).add(test)
     matcher = Matcher(rules)
     named = {test for file, own in by_file.items() for test, _ in matcher.match(file, own)}
-    return {slot for (test, _), slot in slots.by_key.items() if test in named}
+    return {column for (test, _), column in columns.by_key.items() if test in named}
 
 
-def _sources(history: History, timeline: Timeline, slots: Slots) -> list[Source]:
+def _sources(history: History, timeline: Timeline, columns: Columns) -> list[Source]:
     files = [
-        (slots.keys[slot][0], timeline.outcomes.column(slot)) for slot in {*slots.files.values()}
+        (columns.keys[column][0], timeline.outcomes.column(column))
+        for column in {*columns.files.values()}
     ]
     return [
         Source(
@@ -98,28 +98,32 @@ def _sources(history: History, timeline: Timeline, slots: Slots) -> list[Source]
 
 
 def _add_tests(
-    evidence: Evidence, timeline: Timeline, slots: Slots, sources: list[Source], followed: set[int]
+    evidence: Evidence,
+    timeline: Timeline,
+    columns: Columns,
+    sources: list[Source],
+    followed: set[int],
 ) -> None:
     @functools.cache
     def observe(index: int, variant: str, code: int) -> Observation:
         return sources[index].observed(variant, _STATES[code])
 
-    for slot, (test, variant) in slots.keys.items():
-        codes = timeline.outcomes.column(slot)
-        if slot in followed:
+    for column, (test, variant) in columns.keys.items():
+        codes = timeline.outcomes.column(column)
+        if column in followed:
             indexes = [index for index, code in enumerate(codes) if code in _STATES]
         else:
             last_pass = codes.translate(_PASSES).rfind(1)
             indexes = [last_pass] if last_pass >= 0 else []
         for index in indexes:
             seen = observe(index, variant, codes[index])
-            if seen.state is State.FAILED and (stored := timeline.failure(index, slot)):
+            if seen.state is State.FAILED and (stored := timeline.failure(index, column)):
                 seen = seen._replace(failure=_failure(codes[index], stored))
             evidence.of(test).append(seen)
 
 
 @functools.lru_cache(1 << 14)
-def _failure(code: int, stored: vectors.Failure) -> Failure:
+def _failure(code: int, stored: vectors.StoredFailure) -> Failure:
     return Failure(
         OUTCOMES[code] if code in RED else Outcome.FAILED,
         stored.all_errors,

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from gfxgate import ids
-from gfxgate.history.storage.columns import Slots
-from gfxgate.history.storage.reading import Filters, History, Timeline
+from gfxgate.history.storage.reading import History, RunFilter, Timeline
 from gfxgate.history.storage.vectors import OUTCOMES, SECONDS
 from gfxgate.records import Cell, Key
 from gfxgate.results import recent
@@ -40,12 +39,12 @@ def _recent_tests(history: History, cell: Cell) -> Iterator[tuple[Key, Timeline,
             one != cell,
         )
 
-    for other in sorted(history.cells(Filters(suites=[cell.suite])), key=distance):
+    for other in sorted(history.cells(RunFilter(suites=[cell.suite])), key=distance):
         runs = [run for run in history.runs(other) if run.executed]
         whole = [run for run in runs if not run.narrowed]
         if runs := (whole or runs)[-RECENT_RUNS:]:
             timeline = Timeline(history.database, runs)
-            for key, column in sorted(Slots(history.database, cell.suite).by_key.items()):
+            for key, column in sorted(history.columns(cell.suite).by_key.items()):
                 if not ids.is_file(key[0]):
                     yield key, timeline, column
             return

@@ -1,4 +1,4 @@
-"""Finding runs. Every attempt at every shard is kept; choice.py chooses among them."""
+"""Finding runs. Every run folder of every shard is kept; choice.py chooses among them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,14 +11,17 @@ from gfxgate.results.outcomes import Result
 from gfxgate.results.overview import Overview
 from gfxgate.text import some
 
-Shard = tuple[RunFolder, Run]
+ShardRun = tuple[RunFolder, Run]
+"""One run folder of a shard, with its run.json. A rerun of the shard leaves another."""
+Shard = ShardRun
+"""Kept for old callers."""
 
 
 @dataclass
 class Attempts:
     """The run folders at or below some paths, oldest first. Only run.json has been read."""
 
-    shards: list[Shard] = field(default_factory=list)
+    shards: list[ShardRun] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Damage that belongs to no known cell, such as a run.json that cannot be read."""
     reports: list[Overview] = field(default_factory=list)
@@ -37,14 +40,14 @@ class Attempts:
         attempts.shards.sort(key=lambda shard: shard[1].started)
         return attempts
 
-    def by_cell(self) -> dict[Cell, list[Shard]]:
-        cells: dict[Cell, list[Shard]] = {}
+    def by_cell(self) -> dict[Cell, list[ShardRun]]:
+        cells: dict[Cell, list[ShardRun]] = {}
         for shard in sorted(self.shards, key=lambda shard: shard[1].cell.name):
             cells.setdefault(shard[1].cell, []).append(shard)
         return cells
 
     def loaded(self) -> Iterator[tuple[Run, list[Result]]]:
-        """Each attempt with its results, one at a time. Raises BadInput at a damaged one."""
+        """Each run with its results, one at a time. Raises BadInput at a damaged one."""
         return (found.load() for found, _ in self.shards)
 
 

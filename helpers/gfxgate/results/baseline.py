@@ -10,7 +10,7 @@ from gfxgate.results import standing
 from gfxgate.results.coverage import Abilities, Coverage
 from gfxgate.results.excuses import errors_of
 from gfxgate.results.facts import Facts, Scope, Signatures
-from gfxgate.results.folder import Brief
+from gfxgate.results.folder import OutcomeRow
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
 from gfxgate.results.standing import StandingFailures
 from gfxgate.results.verdict import executed
@@ -97,7 +97,7 @@ class CellBaseline:
             return Coverage()
         return self.coverage.get(Scope(), Coverage(0 if self.coverage else self.expected))
 
-    def after(self, run: Run, results: Sequence[Brief | Result]) -> "CellBaseline":
+    def after(self, run: Run, results: Sequence[OutcomeRow | Result]) -> "CellBaseline":
         """With one more run, given as its record and results."""
         return self.including(Facts.of(run, results))
 
@@ -176,7 +176,7 @@ class CellBaseline:
         return replace(self, coverage=coverage, expected=expected, whole_suite=bool(whole))
 
 
-def executed_keys(results: Iterable[Brief | Result]) -> set[Key]:
+def executed_keys(results: Iterable[OutcomeRow | Result]) -> set[Key]:
     """Kept for old callers."""
     return {(one.id, one.variant) for one in results if one.outcome not in NOT_EXECUTED}
 

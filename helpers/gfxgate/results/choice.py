@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from gfxgate.errors import BadInput
 from gfxgate.records import Run
 from gfxgate.results import standing
-from gfxgate.results.attempts import Shard
+from gfxgate.results.attempts import ShardRun
 from gfxgate.results.facts import Facts
 from gfxgate.results.outcomes import Result
 from gfxgate.results.standing import StandingFailures
 from gfxgate.selection import Selection
 
 
-def one_of_each_shard(attempts: Iterable[Shard]) -> list[Shard]:
+def one_of_each_shard(attempts: Iterable[ShardRun]) -> list[ShardRun]:
     """The folder that counts for each shard of a cell."""
     shards = list(attempts)
     chosen = _choose([run for _, run in shards], lambda index: facts_of(shards[index]))
@@ -24,7 +24,7 @@ def among_loaded(parts: Sequence[tuple[Run, Sequence[Result]]]) -> list[int]:
     return _choose([run for run, _ in parts], lambda index: Facts.of(*parts[index]))
 
 
-def facts_of(shard: Shard) -> Facts:
+def facts_of(shard: ShardRun) -> Facts:
     """Of a folder whose results are damaged, only the record is left, which disproves nothing."""
     found, recorded = shard
     try:

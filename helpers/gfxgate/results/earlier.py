@@ -8,7 +8,7 @@ from msgspec import structs
 from gfxgate import console
 from gfxgate.records import Cell, Run
 from gfxgate.results import grouping, merge
-from gfxgate.results.attempts import Shard
+from gfxgate.results.attempts import ShardRun
 from gfxgate.results.baseline import CellBaseline
 from gfxgate.results.facts import Facts
 from gfxgate.results.gaps import DAMAGE, gaps_of
@@ -48,7 +48,7 @@ class EarlierRuns:
         """Earlier folders are never written to. The next report carries what was accepted."""
 
 
-def _facts_of(group: Group[Shard]) -> Facts:
+def _facts_of(group: Group[ShardRun]) -> Facts:
     merged = merge.of_attempts(group.attempts)
     damage = [gap.message for gap in gaps_of(merged.run) if gap.kind in DAMAGE]
     for message in damage:

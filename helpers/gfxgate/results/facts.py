@@ -9,7 +9,7 @@ from gfxgate import ids
 from gfxgate.records import Key, Record, Run, Wheel, digest, task_of
 from gfxgate.results.causes import signature_of
 from gfxgate.results.excuses import errors_of
-from gfxgate.results.folder import Brief
+from gfxgate.results.folder import OutcomeRow
 from gfxgate.results.gaps import FOUND_BY_THE_GATE, without_gaps
 from gfxgate.results.outcomes import NOT_EXECUTED, Outcome, Result
 from gfxgate.results.verdict import executed
@@ -78,7 +78,7 @@ class Tests(Protocol):
 class ResultTests:
     """The `Tests` of results that are in memory."""
 
-    def __init__(self, results: Iterable[Brief | Result] = ()) -> None:
+    def __init__(self, results: Iterable[OutcomeRow | Result] = ()) -> None:
         self._results = {(one.id, one.variant): one for one in results}
 
     @cached_property
@@ -121,7 +121,7 @@ class Facts:
     """Every folder of a merged run, oldest first, with those that a rerun has replaced."""
 
     @classmethod
-    def of(cls, run: Run, results: Iterable[Brief | Result]) -> "Facts":
+    def of(cls, run: Run, results: Iterable[OutcomeRow | Result]) -> "Facts":
         return cls(run, ResultTests(results))
 
     @cached_property

@@ -30,7 +30,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-class Brief(msgspec.Struct, gc=False):
+class OutcomeRow(msgspec.Struct, gc=False):
     """A Result without its attempts."""
 
     id: str
@@ -38,7 +38,9 @@ class Brief(msgspec.Struct, gc=False):
     outcome: Outcome
 
 
-_Line = TypeVar("_Line", Result, Brief)
+Brief = OutcomeRow
+"""Kept for old callers."""
+_Line = TypeVar("_Line", Result, OutcomeRow)
 
 
 @dataclass(frozen=True)
@@ -146,10 +148,10 @@ class RunFolder:
             msgspec.structs.replace(ledger.summed_up(), stop=unfinished), results
         ), results
 
-    def read_outcomes(self) -> Sequence[Brief | Result]:
+    def read_outcomes(self) -> Sequence[OutcomeRow | Result]:
         """Each test's outcome alone, at a fraction of the cost of `load`."""
         run = self.read_run()
-        return self._read_results(run, Brief) if run.finished else self.load()[1]
+        return self._read_results(run, OutcomeRow) if run.finished else self.load()[1]
 
     def _read_results(self, run: Run, shape: type[_Line]) -> list[_Line]:
         path = self.path / "results.jsonl"

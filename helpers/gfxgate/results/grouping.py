@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Generic, TypeVar
 
 from gfxgate.records import Cell, Verdict
-from gfxgate.results.attempts import Shard
+from gfxgate.results.attempts import ShardRun
 from gfxgate.results.summaries import Summary
 
 NIGHT = timedelta(hours=20)
@@ -67,13 +67,13 @@ def runs_of(attempts: Iterable[Summary]) -> list[Group[Summary]]:
     return sorted(runs, key=lambda group: (group.attempts[0].started, group.attempts[0].finished))
 
 
-def of_folders(shards: Sequence[Shard]) -> list[Group[Shard]]:
+def of_folders(shards: Sequence[ShardRun]) -> list[Group[ShardRun]]:
     """`runs_of` for folders on disk, which may be those of several cells."""
     by_cell: dict[Cell, list[Summary]] = {}
     for index, (_, run) in enumerate(shards):
         by_cell.setdefault(run.cell, []).append(Summary.of(run, str(index)))
 
-    def folders(summaries: Iterable[Summary]) -> list[Shard]:
+    def folders(summaries: Iterable[Summary]) -> list[ShardRun]:
         return [shards[int(one.digest)] for one in summaries]
 
     groups = (group for own in by_cell.values() for group in runs_of(own))

@@ -34,7 +34,7 @@ class LostTests(Record, frozen=True):
     """No test of the file runs any more, and no rule decided that."""
 
 
-class Slowdown(Record, frozen=True):
+class SlowerKernel(Record, frozen=True):
     kernel: str
     seconds_before: float
     seconds_after: float
@@ -52,7 +52,7 @@ class Losses(Record, frozen=True):
     """How many a later run executed, if that shows that this one was not whole."""
     files: tuple[Key, ...] = ()
     capabilities: tuple[str, ...] = ()
-    slowdowns: tuple[Slowdown, ...] = ()
+    slowdowns: tuple[SlowerKernel, ...] = ()
     tests: tuple[LostTests, ...] = ()
     """Filled by `with_tests`. The verdict does not depend on them."""
 
@@ -201,7 +201,7 @@ def _reason(result: Result) -> str:
     return f"{result.outcome}: {reason}" if reason else str(result.outcome)
 
 
-def _slowdowns(before: Abilities, now: Abilities) -> Iterator[Slowdown]:
+def _slowdowns(before: Abilities, now: Abilities) -> Iterator[SlowerKernel]:
     for kernel, timing in now.timings.items():
         if best := before.timings.get(kernel):
             # `seconds` is the fastest round, so what holds for it holds for every round.
@@ -209,4 +209,4 @@ def _slowdowns(before: Abilities, now: Abilities) -> Iterator[Slowdown]:
             factor = round(min(by_clock, by_clock * best.yardstick / timing.yardstick), 2)
             if factor >= REPORTED_SLOWDOWN:
                 confirmed = factor >= GATED_SLOWDOWN and len(timing.rounds) > 1
-                yield Slowdown(kernel, best.seconds, timing.seconds, factor, confirmed)
+                yield SlowerKernel(kernel, best.seconds, timing.seconds, factor, confirmed)

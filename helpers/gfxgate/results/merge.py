@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gfxgate.errors import BadInput, StopKind
 from gfxgate.records import Cell, Key, Run, Verdict
 from gfxgate.results import choice
-from gfxgate.results.attempts import Attempts, nothing_in
+from gfxgate.results.attempts import Attempts, ShardRun, nothing_in
 from gfxgate.results.attempts import Shard as Shard
 from gfxgate.results.facts import Facts
 from gfxgate.results.folder import RunFolder
@@ -35,7 +35,7 @@ class Merged:
     loaded: Mapping[RunFolder, Loaded] = field(default_factory=dict)
     """What each readable folder held."""
 
-    def facts(self, shards: Iterable[Shard]) -> Facts:
+    def facts(self, shards: Iterable[ShardRun]) -> Facts:
         """`shards` are all the run's folders, oldest first, with those that do not count."""
         own = Facts.of(self.run, self.results)
         shards = list(shards)
@@ -56,13 +56,14 @@ class Merged:
 
 @dataclass
 class Survey:
-    """For each cell, the attempt that counts at each shard. Results are read a cell at a time."""
+    """The run folders that were found, sorted by cell. Results are read a cell at a time."""
 
-    shards: dict[Cell, list[Shard]] = field(default_factory=dict)
+    shards: dict[Cell, list[ShardRun]] = field(default_factory=dict)
+    """For each cell, the folder that counts for each shard."""
     problems: list[str] = field(default_factory=list)
     """Folders that cannot be read, and so belong to no known cell."""
     attempts: Attempts = field(default_factory=Attempts)
-    """All that was found, with the attempts that do not count."""
+    """All that was found, with the folders that do not count."""
 
     @classmethod
     def of(cls, paths: Sequence[str]) -> "Survey":
@@ -119,12 +120,12 @@ def one(path: str) -> Merged:
     return merged
 
 
-def of_attempts(attempts: Iterable[Shard]) -> Merged:
-    """Choose among one cell's attempts, and merge those that count."""
+def of_attempts(attempts: Iterable[ShardRun]) -> Merged:
+    """Choose among one cell's folders, and merge those that count."""
     return _merge(choice.one_of_each_shard(attempts))
 
 
-def _merge(shards: list[Shard]) -> Merged:
+def _merge(shards: list[ShardRun]) -> Merged:
     loaded: dict[RunFolder, Loaded] = {}
     damaged: list[tuple[Run, BadInput]] = []
     for found, run in shards:

@@ -1,7 +1,4 @@
-"""gfxgate history: keeping the file, and asking it.
-
-The history package is imported by each command, which keeps it off the start of `gfxgate run`.
-"""
+"""gfxgate history: keeping the file, and asking it."""
 
 import argparse
 from collections.abc import Callable, Iterable
@@ -13,8 +10,15 @@ from gfxgate.cli import shared_flags
 from gfxgate.cli.history import fetch, file
 from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.errors import BadInput
+from gfxgate.history.questions import timelines
+from gfxgate.history.questions.flaky import flaky_tests
+from gfxgate.history.questions.good import good_wheels
+from gfxgate.history.questions.runners import runners
+from gfxgate.history.questions.slower import slowdowns
+from gfxgate.history.storage import adding, pruning
 from gfxgate.records import Verdict
-from gfxgate.results import attempts
+from gfxgate.reports.history import text
+from gfxgate.results import attempts, summaries
 from gfxgate.text import count, redact
 
 _Answer = TypeVar("_Answer")
@@ -51,14 +55,16 @@ def add_commands(commands: Commands) -> None:
         metavar="DAYS",
         help="delete the runs that started earlier",
     )
-    question("test", test).add_argument("id", metavar="ID", help="a test's id or name, or a file")
+    question("test", test).add_argument(
+        "ids", nargs="+", metavar="ID", help="a test's id or name, or a file"
+    )
     shared_flags.add_max_drop(question("good", good))
     parser = question("page", page)
     shared_flags.add_max_drop(parser)
     parser.add_argument(
         "--out", required=True, type=values.path, metavar="DIR", help="the site's folder"
     )
-    question("runners", runners)
+    question("runners", list_runners)
     for parser in (question("flaky", flaky), question("slower", slower)):
         parser.add_argument(
             "--limit",
@@ -71,19 +77,17 @@ def add_commands(commands: Commands) -> None:
 
 
 def _answer(
-    arguments: argparse.Namespace, answer: _Answer, text: Callable[[_Answer], Iterable[str]]
+    arguments: argparse.Namespace, answer: _Answer, lines: Callable[[_Answer], Iterable[str]]
 ) -> int:
     if arguments.json:
         console.say_json(answer)
     else:
-        console.say_lines(text(answer))
+        console.say_lines(lines(answer))
     return 0
 
 
 def add(arguments: argparse.Namespace) -> int:
     """Add runs to the history. Exits 4 if some folders could not be read."""
-    from gfxgate.history.storage import adding
-
     url = arguments.report_url.strip()
     if url and (not url.startswith(("https://", "http://")) or redact(url) != url):
         raise BadInput("--report-url is published. Give an http(s) address without credentials.")
@@ -100,8 +104,6 @@ def add(arguments: argparse.Namespace) -> int:
 
 def prune(arguments: argparse.Namespace) -> int:
     """Delete old runs from the history."""
-    from gfxgate.history.storage import pruning, summaries
-
     path = file.named_or_default(arguments)
     pruned = pruning.prune(path, summaries.days_ago(arguments.older_than))
     kept = f"{pruned.kept:,} kept, in {pruned.bytes / 1e6:.1f} MB"
@@ -111,59 +113,44 @@ def prune(arguments: argparse.Namespace) -> int:
 
 def test(arguments: argparse.Namespace) -> int:
     """Show a test's outcomes in each cell, since when it fails, and what changed then."""
-    from gfxgate.history.questions import timelines
-    from gfxgate.reports.history import text as history_text
-
     with file.asked(arguments) as (history, filters):
         found = timelines.timelines_of(
-            history, timelines.tests_named(history, arguments.id), filters
+            history, timelines.tests_named(history, *arguments.ids), filters
         )
-    return _answer(arguments, found, history_text.timelines)
+    return _answer(arguments, found, text.timelines)
 
 
 def good(arguments: argparse.Namespace) -> int:
     """Show the newest wheel that passed in full, and the command that installs it."""
-    from gfxgate.history.questions.good import good_wheels
-    from gfxgate.reports.history import text as history_text
-
     with file.asked(arguments) as (history, filters):
         wheels = good_wheels(history, catalog.load(), filters, arguments.max_drop / 100)
-    return _answer(arguments, wheels, history_text.good)
+    return _answer(arguments, wheels, text.good)
 
 
 def flaky(arguments: argparse.Namespace) -> int:
     """List the tests that come and go, with their rates."""
-    from gfxgate.history.questions.flaky import flaky_tests
-    from gfxgate.reports.history import text as history_text
-
     with file.asked(arguments) as (history, filters):
         tests = flaky_tests(history, filters)
-    return _answer(arguments, tests, lambda _: history_text.flaky(tests, arguments.limit))
+    return _answer(arguments, tests, lambda _: text.flaky(tests, arguments.limit))
 
 
-def runners(arguments: argparse.Namespace) -> int:
+def list_runners(arguments: argparse.Namespace) -> int:
     """List each machine's blocked runs, GPU faults, and the failures that happen only there."""
-    from gfxgate.history.questions.runners import runners
-    from gfxgate.reports.history import text as history_text
-
     with file.asked(arguments) as (history, filters):
         found = runners(history, filters)
-    return _answer(arguments, found, history_text.runners)
+    return _answer(arguments, found, text.runners)
 
 
 def slower(arguments: argparse.Namespace) -> int:
     """List the files and tests whose time stepped up and stayed up, with the build."""
-    from gfxgate.history.questions.slower import slowdowns
-    from gfxgate.reports.history import text as history_text
-
     with file.asked(arguments) as (history, filters):
         found = slowdowns(history, filters)
-    return _answer(arguments, found, lambda _: history_text.slower(found, arguments.limit))
+    return _answer(arguments, found, lambda _: text.slower(found, arguments.limit))
 
 
 def page(arguments: argparse.Namespace) -> int:
     """Write a static site: cells by night, good wheels, charts, flaky tests and runners."""
-    from gfxgate.reports.history import site
+    from gfxgate.reports.history import site  # jinja2 is slow to import, and a run needs none.
 
     with file.asked(arguments) as (history, filters):
         out = Path(arguments.out)

@@ -10,6 +10,7 @@ from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.errors import BadInput
 from gfxgate.history import fetch as artifacts
+from gfxgate.history.storage import database
 from gfxgate.text import count
 
 
@@ -26,8 +27,6 @@ def fetch(arguments: argparse.Namespace) -> int:
 
     Exits 0 only if a sound file was fetched, or if GitHub says that there is none.
     """
-    from gfxgate.history.storage import database
-
     path, name = file.named_or_default(arguments), arguments.artifact
     repository = os.environ.get("GITHUB_REPOSITORY")
     # A pull request is compared with the branch that it is for.

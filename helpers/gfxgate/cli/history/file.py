@@ -11,7 +11,7 @@ from gfxgate.cli import run_options, shared_flags
 from gfxgate.cli.parsing import Parser
 from gfxgate.errors import BadInput
 from gfxgate.history.storage import reading
-from gfxgate.history.storage.reading import Filters, History
+from gfxgate.history.storage.reading import History, RunFilter
 from gfxgate.results import summaries
 from gfxgate.text import unknown
 
@@ -57,7 +57,7 @@ def add_filters(parser: Parser) -> None:
 
 
 @contextmanager
-def asked(arguments: argparse.Namespace) -> Iterator[tuple[History, Filters]]:
+def asked(arguments: argparse.Namespace) -> Iterator[tuple[History, RunFilter]]:
     """The open file and the filters of a command that has `add_filters`."""
     with reading.opened(named_or_default(arguments)) as history:
         settings, cells = catalog.load(), history.cells()
@@ -71,7 +71,7 @@ def asked(arguments: argparse.Namespace) -> Iterator[tuple[History, Filters]]:
 
         for name in set(chosen["systems"]) - set(SYSTEMS):
             raise BadInput(unknown("system", name, SYSTEMS))
-        filters = reading.Filters(
+        filters = reading.RunFilter(
             channels=checked("channels", [cell.channel for cell in cells], settings.channel),
             families=checked("families", [cell.family for cell in cells], settings.family),
             systems=chosen["systems"],

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
-from gfxgate.history.storage.vectors import SECONDS, STEP, as_vector, step_of, table
+from gfxgate.history.storage.reading import Grid
+from gfxgate.history.storage.vectors import SECONDS, STEP, step_of, table
 
 RUNS_BEFORE, RUNS_AFTER = 2, 3
 SIGNIFICANCE = 5.5
@@ -18,6 +19,8 @@ SIGNIFICANCE = 5.5
 ENOUGH_CHANGES = 1000
 _TOO_SHORT = bytes(range(step_of(0.1)))
 """Such times vary far more than those that can be reported."""
+_IN_DOUBLE_STEPS = table(lambda step: step // 2 if step else 127)
+"""A missing time counts as the longest, so that it is never the lowest."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Detector:
 
     @property
     def margin(self) -> int:
-        """For `candidates`, in double steps."""
+        """The least rise that `step_in` can report, in double steps."""
         least = max(math.log(self.threshold.factor, STEP), 3.5 * self.noise)
         return min(math.ceil(least) // 2, 127)
 
@@ -85,32 +88,11 @@ class Detector:
 
 
 def candidates(rows: Sequence[bytes], margins: bytes, least_seconds: float) -> bytes:
-    """A mask of the columns whose last times are all a margin above two earlier ones.
-
-    A Python loop over every test of every run would take half a minute. So each row becomes one
-    integer with a seven-bit time in each byte, and one subtraction compares all of them: the
-    eighth bit of a byte survives it where there was no need to borrow.
-    """
-    top = int.from_bytes(b"\x80" * len(margins), "little")
-    halved = table(lambda step: step // 2 if step else 127)  # No time is never the lowest.
-    slow_enough = table(lambda step: 128 * (SECONDS[step] >= least_seconds))
-
-    def number(row: bytes, translation: bytes | None) -> int:
-        return int.from_bytes(row.translate(translation), "little")
-
-    margin = number(margins, None)
-    last = [number(row, halved) for row in rows[-RUNS_AFTER:]]
-    level, wanted = last[0], 0
-    for row, times in zip(rows[-RUNS_AFTER:], last, strict=True):
-        lower = ((((level | top) - times) & top) >> 7) * 127
-        level = (times & lower) | (level & ~lower)
-        wanted |= number(row, slow_enough)
-    lowered = (level | top) - margin
-    wanted &= lowered
-    limit = lowered | top
-    once = twice = 0
-    for row in rows[:-RUNS_AFTER]:
-        below = (limit - number(row, halved)) & wanted
-        twice |= once & below
-        once |= below
-    return as_vector(twice)
+    """A mask of the columns whose last times are all a margin above two earlier ones."""
+    grid, mask = Grid(rows), bytearray(len(margins))
+    for column, latest in enumerate(map(max, *rows[-RUNS_AFTER:])):
+        if SECONDS[latest] >= least_seconds:  # Only a test that is slow now has become slower.
+            times = grid.column(column).translate(_IN_DOUBLE_STEPS)
+            before, after = sorted(times[:-RUNS_AFTER]), times[-RUNS_AFTER:]
+            mask[column] = min(after) - before[RUNS_BEFORE - 1] >= margins[column]
+    return bytes(mask)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from gfxgate.history.questions.runners import only_on
-from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
+from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter, Timeline
 from gfxgate.history.storage.vectors import FAIL, LETTERS, PASS, RETRY
 from gfxgate.records import Cell, Record
 
@@ -37,17 +37,17 @@ class FlakyTest(Record, frozen=True):
     cells: list[FlakyInCell]
 
 
-def flaky_tests(history: History, filters: Filters = EVERYTHING) -> list[FlakyTest]:
+def flaky_tests(history: History, filters: RunFilter = EVERYTHING) -> list[FlakyTest]:
     """Those first whose rate is surely high, and that failed lately."""
-    by_slot: dict[tuple[str, int], list[FlakyInCell]] = {}
+    by_column: dict[tuple[str, int], list[FlakyInCell]] = {}
     newest = ""
     for timeline in history.timelines(filters):
         newest = max(newest, timeline.runs[-1].started)
-        for slot, found in _flaky_in(timeline):
-            by_slot.setdefault((timeline.cell.suite, slot), []).append(found)
+        for column, found in _flaky_in(timeline):
+            by_column.setdefault((timeline.cell.suite, column), []).append(found)
     by_key: dict[tuple[str, str], list[FlakyInCell]] = {}
-    for (suite, slot), cells in by_slot.items():
-        by_key.setdefault(history.key(suite, slot), []).extend(cells)
+    for (suite, column), cells in by_column.items():
+        by_key.setdefault(history.key(suite, column), []).extend(cells)
     tests = []
     for key, cells in by_key.items():
         failures, runs = sum(one.failures for one in cells), sum(one.runs for one in cells)
@@ -74,9 +74,9 @@ def _weight(test: FlakyTest, newest: str) -> float:
 
 
 def _flaky_in(timeline: Timeline) -> Iterator[tuple[int, FlakyInCell]]:
-    runs, column = timeline.runs, timeline.outcomes.column
-    for slot in timeline.failed_slots:
-        letters = column(slot).translate(LETTERS)
+    runs = timeline.runs
+    for column in timeline.failed_columns:
+        letters = timeline.outcomes.column(column).translate(LETTERS)
         ran = letters.replace(b" ", b"")
         if not _comes_and_goes(ran):
             if ran.count(FAIL) != 1 or not ran.endswith(PASS):
@@ -85,11 +85,11 @@ def _flaky_in(timeline: Timeline) -> Iterator[tuple[int, FlakyInCell]]:
             others = timeline.same_build[letters.index(FAIL)]
             if not others or all(letters[index] != ord(PASS) for index in others):
                 continue
-        if RETRY not in ran and only_on(timeline, slot):
+        if RETRY not in ran and only_on(timeline, column):
             continue
         failures, last = len(ran) - ran.count(PASS), len(letters.rstrip(b" " + PASS)) - 1
         rate = round(failures / len(ran), 4)
-        yield slot, FlakyInCell(timeline.cell, rate, failures, len(ran), runs[last].started)
+        yield column, FlakyInCell(timeline.cell, rate, failures, len(ran), runs[last].started)
 
 
 @functools.lru_cache(1 << 16)

@@ -10,7 +10,7 @@ from gfxgate import versions
 from gfxgate.catalog import Catalog
 from gfxgate.commands import install_command
 from gfxgate.history.judged import JudgedHistory
-from gfxgate.history.storage.reading import EVERYTHING, Filters, History
+from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter
 from gfxgate.records import Cell, Record, Verdict
 from gfxgate.results.judgement import Judged, describe, judge_build
 from gfxgate.results.losses import MOST_DROP
@@ -61,7 +61,7 @@ class GoodWheel(Record, frozen=True):
 def good_wheels(
     history: History,
     catalog: Catalog,
-    filters: Filters = EVERYTHING,
+    filters: RunFilter = EVERYTHING,
     max_drop: float = MOST_DROP,
     target: str = "",
     judged: JudgedHistory | None = None,

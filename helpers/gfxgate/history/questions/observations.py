@@ -4,20 +4,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gfxgate import ids
-from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
-from gfxgate.history.storage.vectors import FAILING, OUTCOMES, PASSING, SECONDS, Code, Failure
+from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter, Timeline
+from gfxgate.history.storage.vectors import FAILING, OUTCOMES, PASSING, SECONDS, Code, StoredFailure
 from gfxgate.records import Cell, Key
 from gfxgate.results.outcomes import Outcome
 from gfxgate.results.summaries import Summary
 
 
 @dataclass(frozen=True)
-class Observation:
+class ObservedRun:
     run: Summary
     code: int
     seconds: float
     runner: str
-    failure: Failure | None
+    failure: StoredFailure | None
     gone: bool
     """The run collected all of the test's file, and the test was not in it."""
 
@@ -44,21 +44,24 @@ class Series:
     cell: Cell
     key: Key
     timeline: Timeline
-    slot: int
-    file_slot: int
+    column: int
+    file_column: int
 
-    def observations(self) -> list[Observation]:
+    def observations(self) -> list[ObservedRun]:
         """One for each run, oldest first."""
-        timeline, slot = self.timeline, self.slot
-        codes, of_file = timeline.outcomes.column(slot), timeline.outcomes.column(self.file_slot)
-        steps = timeline.times.column(slot)
+        timeline, column = self.timeline, self.column
+        codes, of_file = (
+            timeline.outcomes.column(column),
+            timeline.outcomes.column(self.file_column),
+        )
+        steps = timeline.times.column(column)
         return [
-            Observation(
+            ObservedRun(
                 run,
                 code,
                 SECONDS[steps[index]],
-                timeline.runner(index, slot),
-                timeline.failure(index, slot) if code in FAILING or code == Code.FLAKY else None,
+                timeline.runner(index, column),
+                timeline.failure(index, column) if code in FAILING or code == Code.FLAKY else None,
                 gone=not code and run.whole_files and of_file[index] == Code.COLLECTED,
             )
             for index, (run, code) in enumerate(zip(timeline.runs, codes, strict=True))
@@ -66,19 +69,19 @@ class Series:
 
 
 def series_of(
-    history: History, tests: Iterable[str], filters: Filters = EVERYTHING
+    history: History, tests: Iterable[str], filters: RunFilter = EVERYTHING
 ) -> Iterator[Series]:
     """Each variant of these tests, in each cell that has a result for it. Use it in the block."""
     tests = sorted(set(tests))
-    slots: dict[str, list[tuple[Key, int, int]]] = {}
+    columns: dict[str, list[tuple[Key, int, int]]] = {}
     for timeline in history.timelines(filters):
         suite = timeline.cell.suite
-        if suite not in slots:
-            slots[suite] = [
-                ((test, variant), slot, history.slots(suite, ids.file_of(test))[variant])
+        if suite not in columns:
+            columns[suite] = [
+                ((test, variant), column, history.columns_of(suite, ids.file_of(test))[variant])
                 for test in tests
-                for variant, slot in history.slots(suite, test).items()
+                for variant, column in history.columns_of(suite, test).items()
             ]
-        for key, slot, file_slot in slots[suite]:
-            if any(timeline.outcomes.column(slot)):
-                yield Series(timeline.cell, key, timeline, slot, file_slot)
+        for key, column, file_column in columns[suite]:
+            if any(timeline.outcomes.column(column)):
+                yield Series(timeline.cell, key, timeline, column, file_column)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gfxgate.errors import StopKind
-from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
+from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter, Timeline
 from gfxgate.history.storage.vectors import FAIL, LETTERS, PASS
 from gfxgate.records import Cell, Record, Verdict
 from gfxgate.results.merge import NEVER
@@ -47,7 +47,7 @@ class Runner:
         return own + len(self.faults) + len(self.only_here)
 
 
-def runners(history: History, filters: Filters = EVERYTHING) -> list[Runner]:
+def runners(history: History, filters: RunFilter = EVERYTHING) -> list[Runner]:
     """The machine with the most findings first."""
     found: defaultdict[str, Runner] = defaultdict(lambda: Runner(""))
     for timeline in history.timelines(filters):
@@ -55,9 +55,9 @@ def runners(history: History, filters: Filters = EVERYTHING) -> list[Runner]:
         for run in (run for run in timeline.runs if run.finished != NEVER):
             _count_attempts([attempts[digest] for digest in run.attempts], found)
         if len({name for run in timeline.runs for name in run.runners}) > 1:
-            for slot in timeline.failed_slots:
-                if name := only_on(timeline, slot):
-                    found[name].only_here.append(_local_failure(history, timeline, slot, name))
+            for column in timeline.failed_columns:
+                if name := only_on(timeline, column):
+                    found[name].only_here.append(_local_failure(history, timeline, column, name))
     for name, runner in found.items():
         runner.name = name
         runner.only_here.sort(key=lambda one: (one.id, one.variant, one.cell.name))
@@ -91,18 +91,18 @@ def _count_attempts(attempts: list[Summary], found: defaultdict[str, Runner]) ->
                 runner.faults.append(Incident(*where, fault, attempt.job_url))
 
 
-def only_on(timeline: Timeline, slot: int) -> str:
+def only_on(timeline: Timeline, column: int) -> str:
     """The machine on which a test fails while it passes on others, if there is one."""
-    letters = timeline.outcomes.column(slot).translate(LETTERS)
+    letters = timeline.outcomes.column(column).translate(LETTERS)
     first, last = letters.find(FAIL), letters.rfind(FAIL)
     if first < 0 or PASS not in letters or (first == last and not timeline.same_build[first]):
         return ""
-    name = timeline.runner(first, slot)
-    if not name or timeline.runner(last, slot) != name:  # The quickest way to see that it is not.
+    name = timeline.runner(first, column)
+    if not name or timeline.runner(last, column) != name:  # The quickest way to see that it is not.
         return ""
-    if any(timeline.runner(index, slot) != name for index in _where(letters, FAIL)):
+    if any(timeline.runner(index, column) != name for index in _where(letters, FAIL)):
         return ""
-    passes = {index: timeline.runner(index, slot) for index in _where(letters, PASS)}
+    passes = {index: timeline.runner(index, column) for index in _where(letters, PASS)}
     here = [index for index, runner in passes.items() if runner == name]
     elsewhere = [index for index, runner in passes.items() if runner not in (name, "")]
     if here:  # It has to be told from a flaky test, and from a regression that was fixed.
@@ -119,8 +119,8 @@ def _where(letters: bytes, letter: bytes) -> Iterator[int]:
     return (index for index, own in enumerate(letters) if own == letter[0])
 
 
-def _local_failure(history: History, timeline: Timeline, slot: int, name: str) -> LocalFailure:
-    letters = timeline.outcomes.column(slot).translate(LETTERS)
-    passes = sum(timeline.runner(index, slot) != name for index in _where(letters, PASS))
-    key = history.key(timeline.cell.suite, slot)
+def _local_failure(history: History, timeline: Timeline, column: int, name: str) -> LocalFailure:
+    letters = timeline.outcomes.column(column).translate(LETTERS)
+    passes = sum(timeline.runner(index, column) != name for index in _where(letters, PASS))
+    key = history.key(timeline.cell.suite, column)
     return LocalFailure(*key, timeline.cell, letters.count(FAIL), passes)

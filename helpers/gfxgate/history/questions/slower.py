@@ -10,7 +10,7 @@ from gfxgate import ids
 from gfxgate.history.questions import change_points
 from gfxgate.history.questions.change_points import RUNS_AFTER, RUNS_BEFORE, Detector, Threshold
 from gfxgate.history.storage import database, vectors
-from gfxgate.history.storage.reading import EVERYTHING, Filters, History, Timeline
+from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter, Timeline
 from gfxgate.history.storage.vectors import PASSING, SECONDS, Code
 from gfxgate.records import Cell, Key, Record
 from gfxgate.results.summaries import Summary
@@ -19,7 +19,7 @@ FOR_A_TEST = Threshold(factor=1.5, seconds=0.2)
 FOR_A_FILE = Threshold(factor=1.25, seconds=0.5)
 SAMPLE = 2000
 _Samples = tuple[list[int], list[int]]
-"""Slots of tests and of files, from which a cell's noise is measured."""
+"""Columns of tests and of files, from which a cell's noise is measured."""
 _IS_FILE = vectors.table(lambda code: code == Code.COLLECTED)
 
 
@@ -45,7 +45,7 @@ class Slowdowns(Record, frozen=True):
     tests: list[Slowdown]
 
 
-def slowdowns(history: History, filters: Filters = EVERYTHING) -> Slowdowns:
+def slowdowns(history: History, filters: RunFilter = EVERYTHING) -> Slowdowns:
     found: list[Slowdown] = []
     samples = functools.cache(functools.partial(_samples, history))
     for cell in history.cells(filters):
@@ -68,21 +68,21 @@ def slowdowns(history: History, filters: Filters = EVERYTHING) -> Slowdowns:
 def _slowdowns_in(history: History, timeline: Timeline, samples: _Samples) -> Iterator[Slowdown]:
     runs, is_file = timeline.runs, _files_in(history, timeline)
     detectors = [
-        Detector(threshold, change_points.noise_of(map(timeline.times.column, slots)))
-        for threshold, slots in zip((FOR_A_TEST, FOR_A_FILE), samples, strict=True)
+        Detector(threshold, change_points.noise_of(map(timeline.times.column, columns)))
+        for threshold, columns in zip((FOR_A_TEST, FOR_A_FILE), samples, strict=True)
     ]
     margins = is_file.translate(bytes(one.margin for one in detectors).ljust(256))
     rows = [timeline.times.row(index) for index in range(len(runs))]
-    for slot in vectors.positions(change_points.candidates(rows, margins, FOR_A_TEST.seconds)):
-        detector = detectors[is_file[slot]]
-        if not detector.may_step(timeline.times.column(slot)):
+    for column in vectors.positions(change_points.candidates(rows, margins, FOR_A_TEST.seconds)):
+        detector = detectors[is_file[column]]
+        if not detector.may_step(timeline.times.column(column)):
             continue
-        indexes, times = _passing_times(timeline, slot)
+        indexes, times = _passing_times(timeline, column)
         if (split := detector.step_in(times)) is None:
             continue
-        key, first = history.key(timeline.cell.suite, slot), indexes[split]
+        key, first = history.key(timeline.cell.suite, column), indexes[split]
         before, after = _medians(times, split)
-        if is_file[slot]:
+        if is_file[column]:
             before, after = _totals_of_common_tests(history, timeline, key, first)
         if detector.threshold.met_by(before, after):
             yield Slowdown(
@@ -109,18 +109,18 @@ def _files_in(history: History, timeline: Timeline) -> bytes:
 
 
 def _samples(history: History, suite: str) -> _Samples:
-    """Shuffled from the order of their names, since slots depend on the order of adding."""
+    """The draw goes by name, since the numbers of columns depend on the order of adding."""
     tests: list[int] = []
     files: list[int] = []
-    for test, slot in history.slots_by_name(suite):
-        (files if ids.is_file(test) else tests).append(slot)
+    for test, column in history.columns_by_name(suite):
+        (files if ids.is_file(test) else tests).append(column)
     chance = random.Random(0)
     return chance.sample(tests, min(len(tests), SAMPLE)), chance.sample(files, len(files))
 
 
-def _passing_times(timeline: Timeline, slot: int) -> tuple[list[int], bytes]:
+def _passing_times(timeline: Timeline, column: int) -> tuple[list[int], bytes]:
     """The runs in which a test passed, and its times in them. A failure's time means nothing."""
-    outcomes, times = timeline.outcomes.column(slot), timeline.times.column(slot)
+    outcomes, times = timeline.outcomes.column(column), timeline.times.column(column)
     indexes = [index for index, code in enumerate(outcomes) if code in PASSING and times[index]]
     return indexes, bytes(times[index] for index in indexes)
 
@@ -134,8 +134,8 @@ def _totals_of_common_tests(
 ) -> tuple[float, float]:
     """A file's time before and after a run, without the tests that were added, fixed or removed."""
     medians = []
-    for slot in history.slots_in_file(timeline.cell.suite, file):
-        indexes, times = _passing_times(timeline, slot)
+    for column in history.columns_in_file(timeline.cell.suite, file):
+        indexes, times = _passing_times(timeline, column)
         if 0 < (split := bisect_left(indexes, first)) < len(times):
             medians.append(_medians(times, split))
     return round(sum(one[0] for one in medians), 2), round(sum(one[1] for one in medians), 2)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gfxgate import commands, ids, versions
+from gfxgate import commands, ids, typed_names, versions
 from gfxgate.errors import BadInput
-from gfxgate.history.questions.observations import Observation, Series, series_of
-from gfxgate.history.storage.reading import EVERYTHING, Filters, History
+from gfxgate.history.questions.observations import ObservedRun, Series, series_of
+from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter
 from gfxgate.history.storage.vectors import Code
 from gfxgate.records import Cell, Record, Run, Verdict, Word
 from gfxgate.results.compare import Difference, differences
@@ -18,7 +18,7 @@ from gfxgate.text import count, nearest, printable, some
 MOST_MATCHES = 20
 
 
-class Status(Word):
+class TestStatus(Word):
     PASSING = "passing"
     FAILING = "failing"
     GONE = "gone"
@@ -39,7 +39,7 @@ class TestInCell(Record, frozen=True):
     id: str
     variant: str
     cell: Cell
-    status: Status
+    status: TestStatus
     outcomes: list[Entry]
     last_passed: Entry | None = None
     """The last pass before `first_failed`, or the last of all if it has never failed."""
@@ -51,33 +51,27 @@ class TestInCell(Record, frozen=True):
     bisect: str = ""
 
 
-def tests_named(history: History, name: str) -> list[str]:
-    """The test with this id, or the few that have this class or this name in any file."""
-    name = printable(name.strip())
-    test = ids.normalize(name)
-    if history.has(test):
-        return [test]
-    matches = [one for one in history.ids_containing(test) if ids.is_under(one, test)]
-    matches += [one for one in history.ids_containing(name) if _is_called(one, name)]
-    if not matches:
-        in_file = history.ids_containing(ids.file_of(test))
-        advice = nearest(test, in_file[max(0, bisect_left(in_file, test) - 100) :][:200])
-        raise BadInput(f"the history has no test {name!r}.{advice or ' Check the id.'}")
-    if len(matches) > MOST_MATCHES:
-        raise BadInput(
-            f"{name} names {count(len(matches), 'test')} ({some(matches, 3)}). Give one."
-        )
-    return matches
-
-
-def _is_called(test: str, name: str) -> bool:
-    whole = ids.name_of(test)
-    forms = filter(None, (whole, ids.split_class(whole)[1]))
-    return any(own == name or ids.is_under(own, name) for own in forms)
+def tests_named(history: History, *words: str) -> list[str]:
+    """For each name, the test with that id, or the few that have that class or function."""
+    if not all(map(str.strip, words)):
+        raise BadInput("the history has no test ''. Is a variable in the command empty?")
+    recorded, found = history.ids(), []
+    for name in typed_names.joined(map(printable, words)):
+        matches, typed = typed_names.matching(name, recorded), name.removeprefix(ids.SEPARATOR)
+        if not matches:
+            test = ids.normalize(typed)
+            advice = nearest(test, recorded[max(0, bisect_left(recorded, test) - 100) :][:200])
+            raise BadInput(f"the history has no test {typed!r}.{advice or ' Check the id.'}")
+        if len(matches) > MOST_MATCHES:
+            raise BadInput(
+                f"{typed} names {count(len(matches), 'test')} ({some(matches, 3)}). Give one."
+            )
+        found += matches
+    return found
 
 
 def timelines_of(
-    history: History, tests: Sequence[str], filters: Filters = EVERYTHING
+    history: History, tests: Sequence[str], filters: RunFilter = EVERYTHING
 ) -> list[TestInCell]:
     builds_of = functools.cache(history.builds)
     found = [_in_cell(history, series, builds_of) for series in series_of(history, tests, filters)]
@@ -91,7 +85,7 @@ def _in_cell(history: History, series: Series, builds_of: Callable[[str], set[st
     changes, bisect = [], ""
     if passed and failed:
         before, after = history.record(passed.run), history.record(failed.run)
-        changes = list(_changes(before, after, passed.runner, failed.runner))
+        changes = list(changes_between(before, after, passed.runner, failed.runner))
         if _builds_lie_between(before.version, after.version, builds_of(series.cell.channel)):
             bisect = commands.bisect(before.version, after, *series.key)
     return TestInCell(
@@ -107,17 +101,17 @@ def _in_cell(history: History, series: Series, builds_of: Callable[[str], set[st
     )
 
 
-def _status(seen: Sequence[Observation], ran: Sequence[Observation]) -> Status:
+def _status(seen: Sequence[ObservedRun], ran: Sequence[ObservedRun]) -> TestStatus:
     if next(one for one in reversed(seen) if one.code or one.gone).gone:
-        return Status.GONE
+        return TestStatus.GONE
     if not ran:
-        return Status.NOT_EXECUTED
-    return Status.FAILING if ran[-1].failed else Status.PASSING
+        return TestStatus.NOT_EXECUTED
+    return TestStatus.FAILING if ran[-1].failed else TestStatus.PASSING
 
 
 def _latest_break(
-    ran: Sequence[Observation],
-) -> tuple[Observation | None, Observation | None, Observation | None]:
+    ran: Sequence[ObservedRun],
+) -> tuple[ObservedRun | None, ObservedRun | None, ObservedRun | None]:
     """The pass before the latest series of failures, its first failure, and the pass after it."""
     passed = failed = fixed = previous = None
     for one in ran:
@@ -131,14 +125,14 @@ def _latest_break(
     return passed, failed, fixed
 
 
-def _entry(one: Observation) -> Entry:
+def _entry(one: ObservedRun) -> Entry:
     missing = "gone" if one.gone else "blocked" if one.run.verdict is Verdict.BLOCKED else "absent"
     message = one.failure.message if one.failure else ""
     outcome = str(one.outcome or missing)
     return Entry(one.run.started, one.run.version, outcome, one.seconds, one.runner, message)
 
 
-def _changes(
+def changes_between(
     before: Run, after: Run, runner_before: str, runner_after: str
 ) -> Iterator[Difference]:
     yield from differences(replace(before, hosts=()), replace(after, hosts=()))

@@ -120,16 +120,18 @@ class _Writer:
     def _merged(self, attempts: Sequence[Summary]) -> Summary:
         if attempts[0].num_shards == 1:
             return attempts[0]  # The run shares the attempt's data.
-        slots = self._history.columns(attempts[0].cell.suite)
+        columns = self._history.columns(attempts[0].cell.suite)
         stored = {one.digest: Vectors.load(self._database, one.digest) for one in attempts}
-        parts = [(self._history.record(one), stored[one.digest].results(slots)) for one in attempts]
+        parts = [
+            (self._history.record(one), stored[one.digest].results(columns)) for one in attempts
+        ]
         chosen = choice.among_loaded(parts)
         merged = merge.of_loaded([parts[index] for index in chosen])
         used = [attempts[index] for index in sorted(chosen)]
         failures = {
-            slot: one for part in used for slot, one in stored[part.digest].failures.items()
+            column: one for part in used for column, one in stored[part.digest].failures.items()
         }
-        combined = Vectors.of(merged.results, slots)
+        combined = Vectors.of(merged.results, columns)
         key = digest(list(stored))
         self._save(key, merged.run, Vectors(combined.outcomes, combined.times, failures))
         runners = tuple(dict.fromkeys(name for one in used for name in one.runners))

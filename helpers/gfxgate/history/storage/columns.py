@@ -1,4 +1,7 @@
-"""Each test of a suite has a slot: its position in the vectors of every run of that suite."""
+"""Each test of a suite has a column: its position in the vectors of every run of that suite.
+
+The schema calls a column a `slot`.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -8,17 +11,19 @@ from gfxgate.history.storage.database import Database
 from gfxgate.records import Key, task_of
 
 
-class Slots:
-    """All the slots of one suite. A file has a slot too."""
+class Columns:
+    """All the columns of one suite. A file has a column too."""
 
     def __init__(self, database: Database, suite: str) -> None:
         self._database, self._suite = database, suite
         rows = database.execute("SELECT id, variant, slot FROM tests WHERE suite = ?", (suite,))
-        self.by_key: dict[Key, int] = {(test, variant): slot for test, variant, slot in rows}
-        self.keys = {slot: key for key, slot in self.by_key.items()}
-        self.files = {slot: self.by_key[task_of(key)] for slot, key in self.keys.items()}
-        """The slot of each slot's file."""
-        self._free: Iterator[int] = (slot for slot in itertools.count() if slot not in self.keys)
+        self.by_key: dict[Key, int] = {(test, variant): column for test, variant, column in rows}
+        self.keys = {column: key for key, column in self.by_key.items()}
+        self.files = {column: self.by_key[task_of(key)] for column, key in self.keys.items()}
+        """For each column, the column of its file."""
+        self._free: Iterator[int] = (
+            column for column in itertools.count() if column not in self.keys
+        )
 
     @cached_property
     def width(self) -> int:
@@ -28,25 +33,25 @@ class Slots:
     @cached_property
     def tests_by_file(self) -> dict[Key, list[int]]:
         found: dict[Key, list[int]] = {}
-        for slot, file in self.files.items():
-            if slot != file:
-                found.setdefault(self.keys[file], []).append(slot)
+        for column, file in self.files.items():
+            if column != file:
+                found.setdefault(self.keys[file], []).append(column)
         return found
 
     @cached_property
     def test_marks(self) -> int:
         """An integer with a byte for each column: 1 for a test, and 0 for a file."""
-        marks = (self.files.get(slot, slot) != slot for slot in range(self.width))
+        marks = (self.files.get(column, column) != column for column in range(self.width))
         return int.from_bytes(bytes(marks), "little")
 
     def assign(self, keys: Iterable[Key]) -> list[int]:
-        """The slot of each key. A new key takes the lowest slot that is free."""
+        """The column of each key. A new key takes the lowest column that is free."""
         find = self.by_key.get
-        return [self._new(key) if (slot := find(key)) is None else slot for key in keys]
+        return [self._new(key) if (column := find(key)) is None else column for key in keys]
 
     def _new(self, key: Key) -> int:
-        slot = self.by_key[key] = next(self._free)
-        self.keys[slot] = key
-        self._database.execute("INSERT INTO tests VALUES (?, ?, ?, ?)", (self._suite, slot, *key))
-        self.files[slot] = self.assign([task_of(key)])[0]
-        return slot
+        column = self.by_key[key] = next(self._free)
+        self.keys[column] = key
+        self._database.execute("INSERT INTO tests VALUES (?, ?, ?, ?)", (self._suite, column, *key))
+        self.files[column] = self.assign([task_of(key)])[0]
+        return column

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gfxgate.history.judged import CellPast
 from gfxgate.history.storage import database, normals, vectors
-from gfxgate.history.storage.columns import Slots
+from gfxgate.history.storage.columns import Columns
 from gfxgate.history.storage.reading import History
 from gfxgate.records import Cell
 from gfxgate.results.judgement import Policy
@@ -25,7 +25,7 @@ def prune(path: Path, before: str) -> Pruned:
         history = History(connection)
         removed = sum(_prune_cell(history, cell, before) for cell in history.cells())
         for suite in {cell.suite for cell in history.cells()} if removed else ():
-            _free_unused_slots(history, suite)
+            _free_unused_columns(history, suite)
         (kept,) = connection.execute("SELECT count(*) FROM runs").fetchone()
     if removed:
         database.compact(path)
@@ -46,13 +46,13 @@ def _prune_cell(history: History, cell: Cell, before: str) -> int:
     return len(old)
 
 
-def _free_unused_slots(history: History, suite: str) -> None:
+def _free_unused_columns(history: History, suite: str) -> None:
     connection, used = history.database, 0
     for cell in (cell for cell in history.cells() if cell.suite == suite):
         for run in (*history.attempts(cell), *history.runs(cell)):
             used |= vectors.marked(database.get(connection, run.digest, "outcomes"), 1)
-    slots = Slots(connection, suite)
+    columns = Columns(connection, suite)
     kept = set(vectors.positions(vectors.as_vector(used)))
-    kept |= {slots.files[slot] for slot in kept}
-    unused = [(suite, slot) for slot in slots.keys if slot not in kept]
+    kept |= {columns.files[column] for column in kept}
+    unused = [(suite, column) for column in columns.keys if column not in kept]
     connection.executemany("DELETE FROM tests WHERE suite = ? AND slot = ?", unused)

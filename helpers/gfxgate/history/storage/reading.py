@@ -12,9 +12,9 @@ import msgspec
 
 from gfxgate import ids
 from gfxgate.history.storage import database, vectors
-from gfxgate.history.storage.columns import Slots
+from gfxgate.history.storage.columns import Columns
 from gfxgate.history.storage.database import Database
-from gfxgate.history.storage.vectors import Failure
+from gfxgate.history.storage.vectors import StoredFailure
 from gfxgate.records import Cell, Key, Run
 from gfxgate.results.summaries import Summary
 
@@ -22,7 +22,7 @@ _SUMMARY = msgspec.json.Decoder(Summary)
 
 
 @dataclass(frozen=True)
-class Filters:
+class RunFilter:
     """Which runs a question is about. Empty means all."""
 
     channels: Collection[str] = ()
@@ -45,7 +45,8 @@ class Filters:
         return all(not names or name in names for name, names in pairs)
 
 
-EVERYTHING = Filters()
+EVERYTHING = RunFilter()
+Filters = RunFilter
 
 
 @contextmanager
@@ -57,27 +58,27 @@ def opened(path: Path) -> Iterator["History"]:
 class History:
     def __init__(self, connection: Database) -> None:
         self.database = connection
-        self._columns: dict[str, Slots] = {}
+        self._columns: dict[str, Columns] = {}
 
-    def columns(self, suite: str) -> Slots:
+    def columns(self, suite: str) -> Columns:
         if suite not in self._columns:
-            self._columns[suite] = Slots(self.database, suite)
+            self._columns[suite] = Columns(self.database, suite)
         return self._columns[suite]
 
-    def cells(self, filters: Filters = EVERYTHING) -> list[Cell]:
+    def cells(self, filters: RunFilter = EVERYTHING) -> list[Cell]:
         query = "SELECT channel, family, os, python, suite FROM cells"
         cells = (Cell(*row) for row in self.database.execute(query))
         return sorted(filter(filters.admits, cells), key=msgspec.structs.astuple)
 
     def runs(self, cell: Cell, since: str = "") -> list[Summary]:
-        """Oldest first, with shards merged."""
+        """The cell's runs, oldest first, with shards merged."""
         return self._summaries("runs", cell, since)
 
     def attempts(self, cell: Cell, since: str = "") -> list[Summary]:
         """Every folder that was added, oldest first."""
         return self._summaries("attempts", cell, since)
 
-    def timelines(self, filters: Filters = EVERYTHING) -> Iterator["Timeline"]:
+    def timelines(self, filters: RunFilter = EVERYTHING) -> Iterator["Timeline"]:
         for cell in self.cells(filters):
             if runs := [run for run in self.runs(cell) if filters.covers(run.started)]:
                 yield Timeline(self.database, runs)
@@ -91,39 +92,40 @@ class History:
         return [link for _, link in found]
 
     def record(self, run: Summary) -> Run:
-        """Its run.json, without the rules and the plan."""
+        """The run's run.json, without the rules and the plan."""
         return msgspec.json.decode(database.get(self.database, run.digest, "record"), type=Run)
 
-    def slots(self, suite: str, test: str) -> dict[str, int]:
-        """The slot of each variant of a test."""
+    def columns_of(self, suite: str, test: str) -> dict[str, int]:
+        """The column of each variant of a test."""
         query = "SELECT variant, slot FROM tests WHERE id = ? AND suite = ? ORDER BY variant"
         return dict(self.database.execute(query, (test, suite)).fetchall())
 
-    def key(self, suite: str, slot: int) -> Key:
+    def key(self, suite: str, column: int) -> Key:
         query = "SELECT id, variant FROM tests WHERE suite = ? AND slot = ?"
-        test, variant = self.database.execute(query, (suite, slot)).fetchone()
+        test, variant = self.database.execute(query, (suite, column)).fetchone()
         return test, variant
 
-    def slots_by_name(self, suite: str) -> list[tuple[str, int]]:
+    def columns_by_name(self, suite: str) -> list[tuple[str, int]]:
         query = "SELECT id, slot FROM tests WHERE +suite = ? ORDER BY id, variant"
         return self.database.execute(query, (suite,)).fetchall()
 
-    def slots_in_file(self, suite: str, file: Key) -> list[int]:
+    def columns_in_file(self, suite: str, file: Key) -> list[int]:
         name, variant = file
         query = "SELECT id, slot FROM tests WHERE id > ? AND id < ? AND (variant, +suite) = (?, ?)"
         rows = self.database.execute(query, (name, name + chr(sys.maxunicode), variant, suite))
-        return [slot for test, slot in rows if ids.file_of(test) == name]
+        return [column for test, column in rows if ids.file_of(test) == name]
 
     def has(self, test: str) -> bool:
         return bool(self.database.execute("SELECT 1 FROM tests WHERE id = ?", (test,)).fetchone())
 
-    def ids_containing(self, text: str) -> list[str]:
-        query = "SELECT DISTINCT id FROM tests WHERE instr(id, ?) ORDER BY id"
-        return [test for (test,) in self.database.execute(query, (text,))]
+    def ids(self) -> list[str]:
+        """The ids of all tests and files, sorted."""
+        query = "SELECT DISTINCT id FROM tests ORDER BY id"
+        return [test for (test,) in self.database.execute(query)]
 
     def builds(self, channel: str) -> set[str]:
         """The versions of all the channel's wheels that any cell has tested."""
-        cells = self.cells(Filters(channels=[channel]))
+        cells = self.cells(RunFilter(channels=[channel]))
         return {run.version for cell in cells for run in self.runs(cell)}
 
     def rows_of(self, cell: Cell, table: str, columns: str) -> Iterable[Any]:
@@ -139,16 +141,16 @@ class History:
         return sorted(recent, key=lambda one: (one.started, one.finished, one.digest))
 
 
-class Matrix:
+class Grid:
     """The vectors of several runs, side by side."""
 
     def __init__(self, rows: Sequence[bytes]) -> None:
         self.width = max(map(len, rows), default=0) + 1  # The last column is all zeros.
         self._data = b"".join(row.ljust(self.width, b"\0") for row in rows)
 
-    def column(self, slot: int) -> bytes:
+    def column(self, column: int) -> bytes:
         """One test's byte in each run."""
-        return self._data[min(slot, self.width - 1) :: self.width]
+        return self._data[min(column, self.width - 1) :: self.width]
 
     def row(self, index: int) -> bytes:
         return self._data[index * self.width : (index + 1) * self.width]
@@ -159,27 +161,27 @@ class Timeline:
 
     def __init__(self, connection: Database, runs: Sequence[Summary]) -> None:
         self._database, self.runs = connection, runs
-        self._failures: dict[int, dict[int, Failure]] = {}
+        self._failures: dict[int, dict[int, StoredFailure]] = {}
 
     @property
     def cell(self) -> Cell:
         return self.runs[0].cell
 
     @cached_property
-    def outcomes(self) -> Matrix:
-        return Matrix([database.get(self._database, run.digest, "outcomes") for run in self.runs])
+    def outcomes(self) -> Grid:
+        return Grid([database.get(self._database, run.digest, "outcomes") for run in self.runs])
 
     @cached_property
-    def times(self) -> Matrix:
-        return Matrix([database.get(self._database, run.digest, "times") for run in self.runs])
+    def times(self) -> Grid:
+        return Grid([database.get(self._database, run.digest, "times") for run in self.runs])
 
     @cached_property
-    def failed_slots(self) -> set[int]:
+    def failed_columns(self) -> set[int]:
         """The tests that failed an attempt in any of the runs."""
-        slots: set[int] = set()
+        columns: set[int] = set()
         for run in self.runs:
-            slots.update(vectors.failed_slots_in(self._database, run.digest))
-        return slots
+            columns.update(vectors.failed_columns_in(self._database, run.digest))
+        return columns
 
     @cached_property
     def same_build(self) -> list[list[int]]:
@@ -190,18 +192,18 @@ class Timeline:
             for index, own in enumerate(builds)
         ]
 
-    def failure(self, index: int, slot: int) -> Failure | None:
+    def failure(self, index: int, column: int) -> StoredFailure | None:
         if index not in self._failures:
             self._failures[index] = vectors.failures_in(self._database, self.runs[index].digest)
-        return self._failures[index].get(slot)
+        return self._failures[index].get(column)
 
-    def runner(self, index: int, slot: int) -> str:
+    def runner(self, index: int, column: int) -> str:
         """The machine that ran a test. Empty if that is not known."""
         runners = self.runs[index].runners
         if len(runners) == 1:
             return runners[0]
         numbers = self._runner_numbers[index]
-        return runners[numbers[slot] - 1] if slot < len(numbers) and numbers[slot] else ""
+        return runners[numbers[column] - 1] if column < len(numbers) and numbers[column] else ""
 
     @cached_property
     def _runner_numbers(self) -> list[bytes]:

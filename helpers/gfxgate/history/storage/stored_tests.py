@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from gfxgate.history.storage import database, vectors
-from gfxgate.history.storage.columns import Slots
+from gfxgate.history.storage.columns import Columns
 from gfxgate.history.storage.database import Database
 from gfxgate.history.storage.vectors import EXECUTED, FAILING, OUTCOMES, Code
 from gfxgate.records import Key
@@ -20,11 +20,11 @@ _RESULTS = {code: outcome for code, outcome in OUTCOMES.items() if code != Code.
 class ColumnSet(Set[Key]):
     """Some tests of a suite as one integer with a byte for each, so that a union takes no loop."""
 
-    def __init__(self, columns: Slots, marks: int) -> None:
+    def __init__(self, columns: Columns, marks: int) -> None:
         self._columns, self._marks = columns, marks
 
     @classmethod
-    def of(cls, columns: Slots, keys: Iterable[Key]) -> "ColumnSet":
+    def of(cls, columns: Columns, keys: Iterable[Key]) -> "ColumnSet":
         """Tests that no stored run has are left out."""
         marks = bytearray(columns.width)
         for key in (key for key in keys if key in columns.by_key):
@@ -61,7 +61,7 @@ class ColumnSet(Set[Key]):
 class StoredTests:
     """Each part is read from the file when it is first used."""
 
-    def __init__(self, connection: Database, digest: str, columns: Slots) -> None:
+    def __init__(self, connection: Database, digest: str, columns: Columns) -> None:
         self._connection, self._digest, self._columns = connection, digest, columns
 
     @cached_property

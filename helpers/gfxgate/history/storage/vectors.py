@@ -11,7 +11,7 @@ from enum import IntEnum
 import msgspec
 
 from gfxgate.history.storage import database
-from gfxgate.history.storage.columns import Slots
+from gfxgate.history.storage.columns import Columns
 from gfxgate.history.storage.database import Database
 from gfxgate.records import Record
 from gfxgate.results.causes import error_of
@@ -93,7 +93,7 @@ def positions(mask: bytes) -> Iterator[int]:
     return (found.start() for found in re.finditer(b"[^\0]", mask))
 
 
-class Failure(Record, frozen=True, omit_defaults=True, gc=False):
+class StoredFailure(Record, frozen=True, omit_defaults=True, gc=False):
     message: str = ""
     ruled: bool = False
     """A rule covered the test."""
@@ -114,47 +114,47 @@ class Vectors:
     outcomes: bytes
     times: bytes
     """A file's time is the total of its tests that passed."""
-    failures: dict[int, Failure]
-    """By slot, for each test that failed at least one attempt."""
+    failures: dict[int, StoredFailure]
+    """By column, for each test that failed at least one attempt."""
 
     @classmethod
-    def of(cls, results: Sequence[Result], slots: Slots) -> "Vectors":
-        own = slots.assign([(result.id, result.variant) for result in results])
-        width = max(slots.keys, default=-1) + 1
+    def of(cls, results: Sequence[Result], columns: Columns) -> "Vectors":
+        own = columns.assign([(result.id, result.variant) for result in results])
+        width = max(columns.keys, default=-1) + 1
         outcomes, times = bytearray(width), bytearray(width)
         totals: defaultdict[int, float] = defaultdict(float)
         failed = {}
-        files, passed, passed_code = slots.files, Outcome.PASSED, Code.PASSED.value
-        for slot, result in zip(own, results, strict=True):
+        files, passed, passed_code = columns.files, Outcome.PASSED, Code.PASSED.value
+        for column, result in zip(own, results, strict=True):
             if result.attempts:
-                times[slot] = bisect(_EDGES, result.seconds)
+                times[column] = bisect(_EDGES, result.seconds)
             if result.outcome is passed:
-                outcomes[slot] = passed_code
-                totals[files[slot]] += result.seconds
+                outcomes[column] = passed_code
+                totals[files[column]] += result.seconds
                 continue
-            outcomes[slot] = code = _code_of(result)
+            outcomes[column] = code = _code_of(result)
             if code != Code.NOT_RUN:
-                totals[files[slot]] += 0
+                totals[files[column]] += 0
             if code in _WITH_A_MESSAGE:
-                failed[slot] = result
-        for slot, seconds in totals.items():
-            outcomes[slot] = outcomes[slot] or Code.COLLECTED
-            times[slot] = step_of(seconds)
+                failed[column] = result
+        for column, seconds in totals.items():
+            outcomes[column] = outcomes[column] or Code.COLLECTED
+            times[column] = step_of(seconds)
         victims = victims_in(failed.values())
-        failures = {slot: _failure_of(one, one.key in victims) for slot, one in failed.items()}
+        failures = {column: _failure_of(one, one.key in victims) for column, one in failed.items()}
         return cls(bytes(outcomes.rstrip(b"\0")), bytes(times.rstrip(b"\0")), failures)
 
-    def results(self, slots: Slots) -> list[Result]:
+    def results(self, columns: Columns) -> list[Result]:
         """Results with just enough in them to be merged, and to give the same outcomes again."""
-        keys, times = slots.keys, self.times.ljust(len(self.outcomes), b"\0")
+        keys, times = columns.keys, self.times.ljust(len(self.outcomes), b"\0")
         attempts = {
             code: (Attempt(Outcome.FAILED if code in _EXCUSED.values() else outcome),)
             for code, outcome in OUTCOMES.items()
         }
         del attempts[Code.COLLECTED]
         return [
-            Result(*keys[slot], OUTCOMES[code], SECONDS[step], attempts[code] if step else ())
-            for slot, (code, step) in enumerate(zip(self.outcomes, times, strict=True))
+            Result(*keys[column], OUTCOMES[code], SECONDS[step], attempts[code] if step else ())
+            for column, (code, step) in enumerate(zip(self.outcomes, times, strict=True))
             if code in attempts
         ]
 
@@ -170,13 +170,13 @@ class Vectors:
         return cls(outcomes, times, failures_in(connection, digest))
 
 
-def failures_in(connection: Database, digest: str) -> dict[int, Failure]:
+def failures_in(connection: Database, digest: str) -> dict[int, StoredFailure]:
     return msgspec.json.decode(
-        database.get(connection, digest, "failures"), type=dict[int, Failure]
+        database.get(connection, digest, "failures"), type=dict[int, StoredFailure]
     )
 
 
-def failed_slots_in(connection: Database, digest: str) -> Iterable[int]:
+def failed_columns_in(connection: Database, digest: str) -> Iterable[int]:
     """The keys of `failures_in`, without the cost of the messages."""
     return array("I", database.get(connection, digest, "failed slots"))
 
@@ -186,7 +186,7 @@ def _code_of(result: Result) -> int:
     return _EXCUSED[result.outcome] if excused else _CODES[result.outcome]
 
 
-def _failure_of(result: Result, victim: bool) -> Failure:
+def _failure_of(result: Result, victim: bool) -> StoredFailure:
     message, errors = error_of(result)[0][:ERROR_LIMIT], errors_of(result)
     others = () if errors == (message,) else errors
-    return Failure(message, result.rule is not None, result.suspect, victim, others)
+    return StoredFailure(message, result.rule is not None, result.suspect, victim, others)

@@ -7,7 +7,7 @@ from gfxgate.history.questions.flaky import FlakyTest
 from gfxgate.history.questions.good import GoodWheel
 from gfxgate.history.questions.runners import Runner
 from gfxgate.history.questions.slower import Slowdown, Slowdowns
-from gfxgate.history.questions.timelines import Entry, Status, TestInCell
+from gfxgate.history.questions.timelines import Entry, TestInCell, TestStatus
 from gfxgate.records import label
 from gfxgate.results.summaries import day_of
 from gfxgate.text import count, first_line, some
@@ -28,7 +28,7 @@ def timelines(found: Sequence[TestInCell]) -> Iterator[str]:
 
 
 def _in_cell(test: TestInCell) -> Iterator[str]:
-    failing = test.status is Status.FAILING and test.first_failed
+    failing = test.status is TestStatus.FAILING and test.first_failed
     yield f"{test.cell.name}: {test.status}" + (
         f" since {day_of(failing.started)}" if failing else ""
     )
