@@ -281,10 +281,14 @@ def _check_references(catalog: Catalog) -> None:
 def _check_suite(suite: Suite) -> None:
     where = f"suites.{suite.name}"
     _check_requirements(where, suite.packages)
-    if suite.kind == "bundled" and suite.folder not in ("", SMOKE, "companions"):
+    if suite.kind == "bundled" and (suite.folder or SMOKE) not in _bundled_folders():
         raise BadInput(f'[{where}]: a suite with a folder of your own needs kind = "files".')
     if suite.folder and suite.kind not in ("files", "bundled"):
         raise BadInput(f"[{where}]: a {suite.kind} suite runs a checkout. Drop its `folder`.")
+
+
+def _bundled_folders() -> list[str]:
+    return [ini.parent.name for ini in Path(__file__).parent.glob("*/pytest.ini")]
 
 
 def _check_requirements(where: str, requirements: Iterable[str]) -> None:

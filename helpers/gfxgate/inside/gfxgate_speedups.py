@@ -5,9 +5,10 @@ from __future__ import annotations
 import gc
 import inspect
 import sys
+import traceback
 import unittest
-from collections.abc import Callable
-from types import FrameType, FunctionType, SimpleNamespace
+from collections.abc import Callable, Iterator
+from types import FrameType, FunctionType, ModuleType, SimpleNamespace
 
 _NEVER = (1 << 30, 10, 10)
 _usual_thresholds = gc.get_threshold()
@@ -27,7 +28,12 @@ def after_collection() -> list[str]:
         gc.set_threshold(*_usual_thresholds)
     gc.collect()
     gc.freeze()  # Or every gc.collect() in a test walks all of the above again.
-    return ["frozen-collector", *(["light-stack-walk"] if _lighten_stack_walk() else [])]
+    applied = {
+        "frozen-collector": True,
+        "light-stack-walk": _lighten_stack_walk(),
+        "late-tracebacks": _defer_tracebacks(),
+    }
+    return [name for name, took_effect in applied.items() if took_effect]
 
 
 def _lighten_stack_walk() -> bool:
@@ -68,3 +74,33 @@ def _bare_stack(context: int = 1) -> list[SimpleNamespace]:
         stack.append(SimpleNamespace(frame=frame))
         frame = frame.f_back
     return stack
+
+
+def _defer_tracebacks() -> bool:
+    """Make torch format the traceback of a queued call only if the call fails.
+
+    Every test seeds each backend that has not started. The backend queues the call with its
+    traceback, for which it reads the source of every frame.
+    """
+    deferring = ModuleType(traceback.__name__)
+    vars(deferring).update(vars(traceback), format_stack=_UnformattedStack)
+    backends = [
+        vars(backend)
+        for backend in map(sys.modules.get, ("torch.cuda", "torch.xpu"))
+        if backend and vars(backend).get("traceback") is traceback
+    ]
+    for names in backends:
+        names["traceback"] = deferring
+    return bool(backends)
+
+
+class _UnformattedStack:
+    """Iterates as the result of traceback.format_stack() does. It keeps no frame alive."""
+
+    def __init__(self) -> None:
+        walk = traceback.walk_stack(sys._getframe(1))
+        self._places = [(frame.f_code, line) for frame, line in walk]
+
+    def __iter__(self) -> Iterator[str]:
+        places = [(code.co_filename, line, code.co_name, None) for code, line in self._places]
+        return iter(traceback.format_list(places[::-1]))
