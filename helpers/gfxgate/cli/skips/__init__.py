@@ -4,14 +4,13 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from gfxgate import console, files, ids, paths, values, versions
+from gfxgate import console, files, ids, paths, typed_names, values, versions
 from gfxgate.catalog import SYSTEMS
 from gfxgate.catalog import load as load_catalog
 from gfxgate.cli import run_options
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.skips import rule_files, upkeep
 from gfxgate.errors import BadInput
-from gfxgate.planning import names
 from gfxgate.records import Rule
 from gfxgate.results import merge
 from gfxgate.rules import load, lookup, write
@@ -112,11 +111,11 @@ def list_rules(arguments: argparse.Namespace) -> int:
 
 def _one_name(words: Sequence[str], rules: Sequence[Rule]) -> str:
     """A test as `run` takes it, spelled as an id whose file or class may be missing."""
-    joined = names.joined(words)
+    joined = typed_names.joined(words)
     if len(joined) != 1:
         raise BadInput(f"give one test, not {count(len(joined), 'test')}.")
     if ids.file_of(joined[0]).endswith(".py"):
-        return names.in_results(joined, (rule.file for rule in rules))[0]
+        return typed_names.in_results(joined, (rule.file for rule in rules))[0]
     return joined[0].removeprefix(ids.SEPARATOR)
 
 

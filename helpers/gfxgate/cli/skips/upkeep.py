@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gfxgate import console, ids, pipeline, values
+from gfxgate import console, ids, pipeline, typed_names, values
 from gfxgate.catalog import Catalog
 from gfxgate.catalog import load as load_catalog
 from gfxgate.cli import run_flags, run_options
@@ -17,11 +17,11 @@ from gfxgate.cli.parsing import Commands, Parser, command
 from gfxgate.cli.skips import rule_files
 from gfxgate.errors import BadInput
 from gfxgate.history.evidence import evidence_in
-from gfxgate.history.storage import reading, summaries
+from gfxgate.history.storage import reading
 from gfxgate.options import Options, Role
-from gfxgate.planning import names
 from gfxgate.records import Rule
 from gfxgate.request import Request
+from gfxgate.results import summaries
 from gfxgate.results.folder import RunFolder
 from gfxgate.rules import load, write
 from gfxgate.rules.upkeep import audit, folders, renames, suggest
@@ -84,7 +84,7 @@ def _history(arguments: argparse.Namespace, rules: Sequence[Rule], *, needed: bo
     """The evidence of the history file, if a flag asks for it or there is no other."""
     if not (arguments.history or arguments.days or needed):
         return Evidence()
-    filters = reading.Filters(since=summaries.days_ago(arguments.days) if arguments.days else "")
+    filters = reading.RunFilter(since=summaries.days_ago(arguments.days) if arguments.days else "")
     with reading.opened(file.named_or_default(arguments)) as history:
         return evidence_in(history, filters, rules)
 
@@ -132,7 +132,7 @@ def _asked_for(arguments: argparse.Namespace, evidence: Evidence) -> set[str]:
     ]
     asked_for: set[str] = set()
     for word in arguments.excuse:
-        named = names.in_results([word], failed)
+        named = typed_names.in_results([word], failed)
         own = [test for test in failed if any(test == n or ids.is_under(test, n) for n in named)]
         if not own:
             raise BadInput(f"--excuse {word}: no such test failed.{nearest(word, failed)}")

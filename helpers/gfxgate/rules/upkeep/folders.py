@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gfxgate.results import attempts, grouping, merge
-from gfxgate.results.attempts import Shard
+from gfxgate.results.attempts import ShardRun
 from gfxgate.results.gaps import DAMAGE, gaps_of
 from gfxgate.rules.upkeep.evidence import Evidence
 
@@ -20,10 +20,10 @@ def add_runs(evidence: Evidence, paths: Sequence[str]) -> list[str]:
     return problems
 
 
-def _rounds(shards: Sequence[Shard]) -> Iterator[list[Shard]]:
+def _rounds(shards: Sequence[ShardRun]) -> Iterator[list[ShardRun]]:
     """For each run, the first folder of each of its shards, then the second, and so on."""
     for group in grouping.of_folders(shards):
-        by_shard: defaultdict[int, list[Shard]] = defaultdict(list)
+        by_shard: defaultdict[int, list[ShardRun]] = defaultdict(list)
         for found, run in group.attempts:
             by_shard[run.options.shard].append((found, run))
         for folders in itertools.zip_longest(*by_shard.values()):
