@@ -34,8 +34,9 @@ def test_the_run_and_the_report_open_whole(nights, stored):
 
     before = EarlierRuns(merge.found_in([str(stored / "report")])).before(run.run)
     assert (before.expected, list(before.failing)) == (4, [(BAD, "")])
+    again = nights.run(1, merge.one(str(stored / "report")).results)
     new_only = ("--baseline", stored / "report", "--new-only")
-    nights.gfxgate("gate", stored / "report", *new_only).exits(0, "1 known failure")
+    nights.gfxgate("gate", again, *new_only).exits(0, "1 known failure")
 
 
 def test_the_history_is_read_as_it_is_and_migrated_by_the_first_add(nights, stored):

@@ -13,6 +13,7 @@ from gfxgate.cli.shared_flags import add_max_drop, words
 from gfxgate.errors import BadInput
 from gfxgate.history import optional
 from gfxgate.history.baseline import HistoryBaseline
+from gfxgate.records import Cell
 from gfxgate.reports import github, terminal
 from gfxgate.results import merge
 from gfxgate.results.attempts import nothing_in
@@ -115,7 +116,7 @@ def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
     waived = [settings.family(name).name for name in words(arguments.waive)]
     expected = matrix.expected_in(Path(arguments.expect)) if arguments.expect else []
     survey.expect(one.cell for one in expected)
-    baseline = _baseline(arguments, alone=len(survey.shards) == 1)
+    baseline = _baseline(arguments, survey)
     most_drop = arguments.max_drop / 100
     return Review(
         survey,
@@ -128,13 +129,24 @@ def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
     )
 
 
-def _baseline(arguments: argparse.Namespace, *, alone: bool) -> Baseline | None:
+def _baseline(arguments: argparse.Namespace, survey: Survey) -> Baseline | None:
     history, earlier = _history(file.named(arguments)), None
     if arguments.new_only and not (arguments.baseline or file.named(arguments)):
         raise BadInput("--new-only needs something to compare with. Give --baseline or --history.")
     if arguments.baseline:
-        earlier = EarlierRuns(merge.found_in([arguments.baseline]), alone=alone and not history)
+        found = merge.found_in([arguments.baseline])
+        if arguments.new_only and _starts(found) & _starts(survey):
+            raise BadInput(
+                f"--baseline {arguments.baseline} holds a run that is being judged, so none of "
+                "its failures would be new. Give only the runs to compare with."
+            )
+        earlier = EarlierRuns(found, alone=len(survey.shards) == 1 and not history)
     return CombinedBaseline(history, earlier) if history and earlier else history or earlier
+
+
+def _starts(survey: Survey) -> set[tuple[Cell, str, str]]:
+    """These tell one run from another, and are the same in a report's copy of it."""
+    return {(run.cell, run.version, run.started) for _, run in survey.attempts.shards}
 
 
 def _history(path: Path | None) -> Baseline | None:

@@ -82,12 +82,13 @@ class CellPast:
             if drop.started == starts[0]:
                 own |= drop.narrowed == now.selection.narrowed
             elif not drop.narrowed:
-                self.baseline = self.baseline.accepting(self._count_of(drop))
+                self.baseline = self._after_absent(drop)
         return own
 
-    def _count_of(self, drop: AcceptedDrop) -> Facts:
-        """All that is known of an accepted run that is not in the file."""
-        return Facts(Run(cell=self._cell, counts={Outcome.PASSED: drop.tests}))
+    def _after_absent(self, drop: AcceptedDrop) -> CellBaseline:
+        """Of an accepted run that is not in the file, only the number of tests is known."""
+        counted = Facts(Run(cell=self._cell, counts={Outcome.PASSED: drop.tests}))
+        return replace(self.baseline, abilities={}, last_abilities={}).accepting(counted)
 
     def _most_after(self, now: Facts) -> int:
         """Another gfxgate may have larger suites, so only runs of the same one are comparable."""

@@ -56,10 +56,10 @@ class CellBaseline:
     """The signatures of the last failure of each of `failing`, where they are known."""
     coverage: Mapping[Scope, Coverage] = field(default_factory=dict)
     abilities: Mapping[str, Abilities] = field(default_factory=dict)
-    """By GPU product."""
+    """The best of each GPU product."""
+    last_abilities: Mapping[str, Abilities] = field(default_factory=dict)
+    """The latest of each GPU product."""
     standing: tuple[StandingFailures, ...] = ()
-    known_losses: frozenset[str] = frozenset()
-    """The names of the losses that the last whole run had already."""
     later: int = 0
     """The most tests that a comparable run executed afterwards. Only the history knows it."""
 
@@ -67,6 +67,13 @@ class CellBaseline:
     def compared(self) -> bool:
         """Whether any test of the cell has run before."""
         return bool(self.complete or self.expected or self.failing)
+
+    @property
+    def latest(self) -> "CellBaseline":
+        """The baseline for --new-only, which demands nothing that the last run had lost already."""
+        coverage = {scope: one.latest for scope, one in self.coverage.items()}
+        abilities = {**self.abilities, **self.last_abilities}
+        return replace(self, coverage=coverage, abilities=abilities, later=0)
 
     def change(self, result: Result) -> Change | None:
         """None if nothing changed, or if a failure has nothing to be compared with."""
@@ -98,11 +105,11 @@ class CellBaseline:
         return self.coverage.get(Scope(), Coverage(0 if self.coverage else self.expected))
 
     def after(self, run: Run, results: Sequence[OutcomeRow | Result]) -> "CellBaseline":
-        """With one more run, given as its record and results."""
+        """The baseline after one more run, given as its record and results."""
         return self.including(Facts.of(run, results))
 
     def including(self, facts: Facts) -> "CellBaseline":
-        """With one more run. A run under --debug has its rules off, and shows nothing."""
+        """The baseline after one more run. One under --debug has no rules, and shows nothing."""
         baseline = self
         for one in (one for one in facts.unsharded if not one.run.options.debug):
             baseline = baseline._with_failures(one)._with_abilities(one)._with_tests(one)
@@ -114,11 +121,12 @@ class CellBaseline:
         return baseline
 
     def accepting(self, facts: Facts) -> "CellBaseline":
-        """With this run's tests, capabilities and timings as all that later runs are held to."""
+        """A baseline that holds later runs only to this run's tests, capabilities and timings."""
         covered = Coverage(facts.count, facts.tests.executed, facts.tests.files, facts.count)
         # What narrowed runs covered is a part of the old normal.
         others = {scope: one for scope, one in self.coverage.items() if scope.whole != facts.scope}
-        abilities = {**self.abilities, facts.product: Abilities.of(facts)}
+        able = self.abilities.get(facts.product, Abilities()).updated(facts)
+        abilities = {**self.abilities, facts.product: able}
         return replace(self, abilities=abilities)._with_coverage(others, facts.scope, covered)
 
     def joined(self, other: "CellBaseline") -> "CellBaseline":
@@ -154,8 +162,13 @@ class CellBaseline:
     def _with_abilities(self, facts: Facts) -> "CellBaseline":
         if not (facts.run.capabilities or facts.run.timings):
             return self
-        able = self.abilities.get(facts.product, Abilities()).joined(Abilities.of(facts))
-        return replace(self, abilities={**self.abilities, facts.product: able})
+        best = self.abilities.get(facts.product, Abilities()).improved(facts)
+        last = self.last_abilities.get(facts.product, Abilities()).updated(facts)
+        return replace(
+            self,
+            abilities={**self.abilities, facts.product: best},
+            last_abilities={**self.last_abilities, facts.product: last},
+        )
 
     def _with_tests(self, facts: Facts) -> "CellBaseline":
         if not (facts.count or facts.run.expected):
@@ -227,3 +240,4 @@ class CombinedBaseline:
 
 
 Both = CombinedBaseline
+"""Kept for old callers."""

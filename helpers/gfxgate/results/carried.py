@@ -17,6 +17,7 @@ from gfxgate.results.standing import StandingFailures
 MOST_BUILDS = 30
 """Standing failures are carried for this many builds, those that failed last."""
 LIMIT_MB = 256
+_Keys = frozenset[Key]
 
 
 class Failing(Record, frozen=True):
@@ -33,23 +34,24 @@ class CarriedCoverage(Record, frozen=True):
     plan: str
     shards: dict[int, int]
     names: bytes
-    """The tests and the files, as compressed JSON."""
+    """The tests, the files and the idle tests, as compressed JSON."""
 
     @classmethod
     def of(cls, scope: Scope, one: Coverage) -> "CarriedCoverage":
-        names = zlib.compress(msgspec.json.encode([sorted(one.tests), sorted(one.files)]), 3)
+        lists = [sorted(keys) for keys in (one.tests, one.files, one.idle)]
+        names = zlib.compress(msgspec.json.encode(lists), 3)
         return cls(scope, one.count, one.last, one.plan, one.shards, names)
 
     @property
     def coverage(self) -> Coverage:
         try:
             names = zlib.decompressobj().decompress(self.names, LIMIT_MB << 20)
-            tests, files = msgspec.json.decode(names, type=tuple[frozenset[Key], frozenset[Key]])
+            tests, files, idle = msgspec.json.decode(names, type=tuple[_Keys, _Keys, _Keys])
         except (zlib.error, msgspec.DecodeError) as error:
             raise BadInput(
                 f"the baseline's list of tests is damaged ({error}). Fetch it again."
             ) from None
-        return Coverage(self.count, tests, files, self.last, self.plan, self.shards)
+        return Coverage(self.count, tests, files, self.last, self.plan, self.shards, idle)
 
 
 class Carried(Record, frozen=True):
@@ -60,8 +62,8 @@ class Carried(Record, frozen=True):
     failing: tuple[Failing, ...]
     coverage: tuple[CarriedCoverage, ...] = ()
     abilities: dict[str, Abilities] = {}
+    last_abilities: dict[str, Abilities] = {}
     standing: tuple[StandingFailures, ...] = ()
-    known_losses: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, cell: Cell, baseline: CellBaseline) -> "Carried":
@@ -78,8 +80,8 @@ class Carried(Record, frozen=True):
             ),
             tuple(CarriedCoverage.of(*pair) for pair in baseline.coverage.items()),
             dict(baseline.abilities),
+            dict(baseline.last_abilities),
             tuple(one for one in baseline.standing if (one.wheel and one.wheel.version) in recent),
-            tuple(sorted(baseline.known_losses)),
         )
 
     @property
@@ -94,6 +96,6 @@ class Carried(Record, frozen=True):
             errors={(test.id, test.variant): test.errors for test in self.failing if test.errors},
             coverage={one.scope: one.coverage for one in self.coverage} or coverage,
             abilities=self.abilities,
+            last_abilities=self.last_abilities,
             standing=self.standing,
-            known_losses=frozenset(self.known_losses),
         )

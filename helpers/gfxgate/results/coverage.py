@@ -3,7 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
-from gfxgate.records import Key, Record, Timing
+from gfxgate.records import Key, Record, Timing, Verdict, task_of
 from gfxgate.results.facts import Facts
 
 
@@ -20,15 +20,25 @@ class Coverage:
     plan: str = ""
     shards: dict[int, int] = field(default_factory=dict)
     """How many tests each shard of the latest `plan` executed. They may start days apart."""
+    idle: Set[Key] = frozenset()
+    """Those of `tests` that the last run that reached its end did not execute."""
+
+    @property
+    def latest(self) -> "Coverage":
+        """The coverage without what the last run had lost already."""
+        tests = self.tests - self.idle
+        files = frozenset(map(task_of, tests)) if self.idle else self.files
+        return Coverage(self.last or self.count, tests, files)
 
     def after(self, facts: Facts) -> "Coverage":
-        run = facts.run
+        executed = facts.tests.executed
         return replace(
             self,
-            count=max(self.count, facts.count, run.expected),
-            tests=self.tests | facts.tests.executed,
+            count=max(self.count, facts.count, facts.run.expected),
+            tests=self.tests | executed,
             files=self.files | facts.tests.files,
             last=facts.count if facts.ended else self.last,
+            idle=(self.tests if facts.ended else self.idle) - executed,
         )
 
     def after_shard(self, facts: Facts) -> "Coverage":
@@ -38,7 +48,7 @@ class Coverage:
         return replace(self, count=max(self.count, sum(shards.values())), plan=plan, shards=shards)
 
     def joined(self, other: "Coverage") -> "Coverage":
-        """With what another source knows."""
+        """This coverage with what another source knows."""
         count, tests = max(self.count, other.count), self.tests | other.tests
         return replace(self, count=count, tests=tests, files=self.files | other.files)
 
@@ -49,13 +59,19 @@ class Abilities(Record, frozen=True):
     capabilities: tuple[str, ...] = ()
     timings: dict[str, Timing] = {}
 
-    @classmethod
-    def of(cls, facts: Facts) -> "Abilities":
+    def updated(self, facts: Facts) -> "Abilities":
+        """What a run measured replaces what was known, for better or worse."""
         run = facts.run
-        timings = {
-            name: one for name, one in run.timings.items() if one.seconds * one.yardstick > 0
-        }
-        return cls(tuple(sorted(name for name, has in run.capabilities.items() if has)), timings)
+        has = dict.fromkeys(self.capabilities, True) | run.capabilities
+        timed = {name: one for name, one in run.timings.items() if one.seconds * one.yardstick > 0}
+        return Abilities(tuple(sorted(filter(has.get, has))), self.timings | timed)
+
+    def improved(self, facts: Facts) -> "Abilities":
+        """A failed run breaks no record, since a kernel that is wrong may be fast."""
+        best = self.joined(Abilities().updated(facts))
+        if facts.run.verdict is Verdict.FAILED:
+            return Abilities(best.capabilities, best.timings | self.timings)
+        return best
 
     def joined(self, other: "Abilities") -> "Abilities":
         timings = dict(self.timings)

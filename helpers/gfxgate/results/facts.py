@@ -165,8 +165,11 @@ class Facts:
 
 
 def may_be_one_build(a: Wheel, b: Wheel) -> bool:
-    """Whether two wheels have one version, and nothing that both record tells them apart."""
-    pairs = (a.commit, b.commit), (a.files, b.files), (a.sha256, b.sha256)
-    return a.version == b.version and all(
-        ours == theirs for ours, theirs in pairs if ours and theirs
-    )
+    """Whether two wheels have one version, and nothing that both record tells them apart.
+
+    A suite may be given more local wheels than another, such as torchvision's.
+    """
+    fewer, more = sorted((a.files.items(), b.files.items()), key=len)
+    pairs = (a.commit, b.commit), (a.sha256, b.sha256)
+    same = (ours == theirs for ours, theirs in pairs if ours and theirs)
+    return a.version == b.version and fewer <= more and all(same)

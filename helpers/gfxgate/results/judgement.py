@@ -6,7 +6,7 @@ run against the past of its cell, and `judge_build` adds up the judged runs of o
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from msgspec import structs
 
@@ -41,12 +41,13 @@ class Judged:
     """A run, held against the past of its cell."""
 
     run: Run
-    """Its record, with a gap for each thing that was found against it."""
+    """The run's record, with a gap for each thing that was found against it."""
     counted: Run
     """The run as the gate counts it: without `standing`, or what --new-only lets through."""
     standing: Sequence[StandingFailures] = ()
     """The failures of its build that count after it, its own included."""
     losses: Losses = field(default_factory=Losses)
+    """Under --new-only, only those that the baseline's last run did not have."""
     targets: tuple[str, ...] = ()
     narrowed: bool = False
 
@@ -86,35 +87,25 @@ class Judgement:
 
 def judge_run(now: Facts, before: CellBaseline, policy: Policy) -> tuple[Judged, CellBaseline]:
     """The judged run, and the baseline of the next."""
-    run = without_gaps(now.run, LOSSES)
-    losses = lost.of(before, now)
-    # A report's folder holds what was found against a baseline that may not be at hand now.
-    stored = [gap for gap in gaps_of(now.run) if gap.kind in LOSSES]
-    if any(gap.kind is GapKind.DROP for gap in stored):
-        losses = structs.replace(losses, expected=max(losses.expected, run.expected))
-    kept = [gap for gap in stored if gap.kind is not GapKind.DROP]
-
+    own = without_gaps(now.run, LOSSES)
+    losses, stored = _losses(before, now)
     after = before.including(now)
-    if run.accepted_drop or (policy.accept_drop and _accepts(now, run, before, losses, kept)):
-        run = counted = structs.replace(run, accepted_drop=True, expected=now.count)
-        after, names = after.accepting(now), frozenset[str]()
+    if own.accepted_drop or (policy.accept_drop and _accepts(now, own, before, losses, stored)):
+        run = own = structs.replace(own, accepted_drop=True, expected=now.count)
+        after = after.accepting(now)
     else:
-        expected = max(
-            losses.expected, run.expected, now.count, before.coverage_of(now.scope).count
-        )
-        own = structs.replace(run, expected=expected)
-        run = counted = _with_losses(own, [*kept, *losses.gaps(policy.most_drop)])
-        if policy.new_only:
-            worse = _new_losses(losses, before, now).gaps(policy.most_drop)
-            counted = _with_losses(_without_known_failures(own, before, now), [*kept, *worse])
-        names = losses.names
-    if now.ended and not now.scope.filters:
-        after = replace(after, known_losses=names)
-
+        most = losses.expected, losses.later, before.coverage_of(now.scope).count
+        own = structs.replace(own, expected=max(own.expected, now.count, *most))
+        run = _with_losses(own, [*stored, *losses.gaps(policy.most_drop)])
     standing = failures.of_build(after.standing, run.wheel)
-    run = _with_standing(run, standing)
+    counted, run = run, _with_standing(run, standing)
+
     if policy.new_only:
+        counted = _without_known_failures(own, before, now)
         standing = _new_failures(standing, before, after)
+        if not own.accepted_drop:
+            losses = lost.of(before.latest, now)
+            counted = _with_losses(counted, list(losses.gaps(policy.most_drop)))
     return Judged(run, counted, standing, losses, now.targets, bool(now.scope.filters)), after
 
 
@@ -162,10 +153,19 @@ def _reasons(by_suite: dict[str, Judgement], verdict: Verdict) -> str:
     )
 
 
-def _accepts(now: Facts, run: Run, before: CellBaseline, losses: Losses, kept: list[Gap]) -> bool:
+def _losses(before: CellBaseline, now: Facts) -> tuple[Losses, list[Gap]]:
+    """What a run has lost, and the gaps that its report found against a baseline of its own."""
+    losses = lost.of(before, now)
+    stored = [gap for gap in gaps_of(now.run) if gap.kind in LOSSES]
+    if any(gap.kind is GapKind.DROP for gap in stored):  # It is found anew, under this --max-drop.
+        losses = structs.replace(losses, expected=max(losses.expected, now.run.expected))
+    return losses, [gap for gap in stored if gap.kind is not GapKind.DROP]
+
+
+def _accepts(now: Facts, run: Run, before: CellBaseline, losses: Losses, stored: list[Gap]) -> bool:
     """Whether the run has lost something, and is whole enough to become the new normal."""
     return before.may_lower(run) and bool(
-        losses.worth_showing or kept or lost.lost_tests(before, now)
+        losses.worth_showing or stored or lost.lost_tests(before, now)
     )
 
 
@@ -190,14 +190,10 @@ def describe(failure: StandingFailures) -> str:
     return f"{tests} of this build failed{where}, and no pass there has disproved that"
 
 
-def _new_losses(losses: Losses, before: CellBaseline, now: Facts) -> Losses:
-    """The losses that the last run did not have."""
-    last = before.coverage_of(now.scope).last or losses.expected
-    return structs.replace(losses.without(before.known_losses), expected=min(last, losses.expected))
-
-
 def _without_known_failures(run: Run, before: CellBaseline, now: Facts) -> Run:
     """The run as it would be if a rule expected each failure that the baseline has too."""
+    if failures.of_build(before.standing, run.wheel):  # `_new_failures` weighs these one by one.
+        run = without_gaps(run, {GapKind.STANDING_FAILURE})
     counts, known = dict(run.counts), 0
     for key, signatures in now.tests.failures.items():
         outcome = now.tests.outcome(key)
@@ -207,8 +203,7 @@ def _without_known_failures(run: Run, before: CellBaseline, now: Facts) -> Run:
     if not known:
         return run
     counts[Outcome.XFAILED] = counts.get(Outcome.XFAILED, 0) + known
-    gaps = gaps_of(run)
-    rest = with_more_gaps(decided(structs.replace(run, counts=counts)), gaps)
+    rest = with_more_gaps(decided(structs.replace(run, counts=counts)), gaps_of(run))
     return structs.replace(
         rest, reason=f"{rest.reason} ({count(known, 'known failure')} not counted)"
     )

@@ -61,20 +61,6 @@ class Losses(Record, frozen=True):
         lists = self.files, self.capabilities, self.slowdowns, self.tests
         return self.executed < max(self.expected, self.later) or any(lists)
 
-    @property
-    def names(self) -> frozenset[str]:
-        """A name for each lost file, lost capability and confirmed slowdown."""
-        slower = (one.kernel for one in self.slowdowns if one.confirmed)
-        return frozenset([*(label(*file) for file in self.files), *self.capabilities, *slower])
-
-    def without(self, names: frozenset[str]) -> "Losses":
-        return replace(
-            self,
-            files=tuple(file for file in self.files if label(*file) not in names),
-            capabilities=tuple(name for name in self.capabilities if name not in names),
-            slowdowns=tuple(one for one in self.slowdowns if one.kernel not in names),
-        )
-
     def gaps(self, most_drop: float) -> Iterator[Gap]:
         """The losses that shut the gate."""
         ran = f"{self.executed:,} tests ran"
@@ -112,7 +98,7 @@ def of(before: CellBaseline, now: Facts) -> Losses:
         capabilities=tuple(
             name for name in able.capabilities if now.run.capabilities.get(name) is False
         ),
-        slowdowns=tuple(_slowdowns(able, Abilities.of(now))),
+        slowdowns=tuple(_slowdowns(able, Abilities().updated(now))),
     )
     if not now.ended or now.run.cell.is_inspection or now.run.options.debug:
         return losses
@@ -130,7 +116,7 @@ def of_run(before: CellBaseline, run: Run, results: Sequence[Result]) -> Losses:
 def with_tests(
     losses: Losses, before: CellBaseline, now: Facts, results: Iterable[Result]
 ) -> Losses:
-    """With the lost tests by file and reason: whole files first, and then the largest groups."""
+    """Adds the lost tests by file and reason: whole files first, and then the largest groups."""
     reasons = {one.key: _reason(one) for one in results if one.outcome.kind is Kind.SKIPPED}
     groups: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
     for key in sorted(lost_tests(before, now)):
@@ -168,22 +154,23 @@ def _is_lost(key: Key, now: Facts, same_tests: bool) -> bool:
 
 
 def _expected(before: CellBaseline, now: Facts) -> int:
-    """A run of some whole files is also held to what runs of the suite executed in those files."""
+    """A narrowed run is also held to those of its tests that runs of the whole suite executed."""
     own = 0 if now.selection.sampled else before.coverage_of(now.scope).count
-    if not now.scope.filters or not now.selection.whole_files:
+    if not now.scope.filters:
         return own
     earlier, executed = before.coverage_of(now.scope.whole).tests, now.tests.executed
-    return max(own, sum(key in executed or _is_lost(key, now, False) for key in earlier))
+    lost = [key for key in earlier - executed if _is_lost(key, now, False)]
+    if now.selection.sampled:  # It lists every test that a rule hides, and only some of the rest.
+        lost = [key for key in lost if now.tests.outcome(key) is Outcome.SKIPPED]
+    return max(own, sum(key in earlier for key in executed) + len(lost))
 
 
 def _lost_files(before: CellBaseline, now: Facts) -> set[Key]:
+    """A run that tried only some tests of a file can tell that it is lost if it skips at import."""
     lost: set[Key] = set()
     for covered, same_tests in _references(before, now):
-        if same_tests or now.selection.whole_files:
-            idle = {
-                one for one in covered.files - now.tests.files if _is_lost(one, now, same_tests)
-            }
-            lost |= idle - _hidden_by_rules(idle, covered, now)
+        idle = {one for one in covered.files - now.tests.files if _is_lost(one, now, same_tests)}
+        lost |= idle - _hidden_by_rules(idle, covered, now)
     return lost
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gfxgate import ids
 from gfxgate.options import Options
 from gfxgate.records import Action, Key, Record, Rule, Word, label
+from gfxgate.results.wrong_calls import is_wrong_number
 
 
 class Kind(Word):
@@ -152,7 +153,9 @@ def judge(attempts: Sequence[Attempt], action: Action | None) -> Outcome:
     if action == "flaky" and first is Outcome.FAILED:
         return Outcome.FLAKY
     if first in FAILURES and any(attempt.outcome is Outcome.PASSED for attempt in attempts):
-        return Outcome.FLAKY
+        # A kernel that is wrong only now and then is still wrong for its users.
+        wrong = any(is_wrong_number(text) for one in attempts for text in one.messages)
+        return first if wrong else Outcome.FLAKY
     return first
 
 

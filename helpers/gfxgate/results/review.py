@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 from msgspec import structs
 
-from gfxgate.records import Cell, Run, Verdict
+from gfxgate.records import Cell, Run, Verdict, Wheel
 from gfxgate.results import losses, wheels
 from gfxgate.results.baseline import Baseline, CellBaseline
 from gfxgate.results.carried import Carried
-from gfxgate.results.facts import Facts
+from gfxgate.results.facts import Facts, may_be_one_build
 from gfxgate.results.gaps import LOSSES, Gap, GapKind, with_more_gaps, without_gaps
 from gfxgate.results.judgement import NARROWED, Judged, Policy, judge_run
 from gfxgate.results.losses import MOST_DROP as MOST_DROP
@@ -78,9 +79,9 @@ class Review:
         self._expected = {one.cell: one for one in expected}
         survey.expect(self._expected)
         self._folders = survey.attempts.by_cell()
-        self._builds: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+        self._builds: defaultdict[tuple[str, ...], list[Wheel]] = defaultdict(list)
         for cell, shards in survey.shards.items():
-            self._builds[wheel_of(cell)] |= {run.version for _, run in shards if run.version}
+            self._builds[wheel_of(cell)] += (run.wheel for _, run in shards if run.wheel)
         starts = (run.started for shards in survey.shards.values() for _, run in shards)
         self._started = max(starts, default="")
         self._judged: dict[Cell, Judged] = {}
@@ -97,7 +98,8 @@ class Review:
             now = self._facts_of(merged)
             judged, after = judge_run(now, before, self._policy)
             if not judged.run.accepted_drop or self._policy.accept_drop:
-                listed = losses.with_tests(judged.losses, before, now, merged.results)
+                held_to = before.latest if self.new_only else before
+                listed = losses.with_tests(judged.losses, held_to, now, merged.results)
                 judged = replace(judged, losses=listed)
             cell = judged.run.cell
             self._judged[cell], self._carried[cell] = judged, Carried.of(cell, after)
@@ -125,7 +127,7 @@ class Review:
         )
 
     def _facts_of(self, merged: Merged) -> Facts:
-        """With a gap for each way in which the run is not what was asked for."""
+        """The run's facts, with a gap for each way in which it is not what was asked for."""
         run = merged.run
         if not merged.folders:  # The history shows a cell that never started on this night.
             run = structs.replace(run, started=self._started)
@@ -140,5 +142,6 @@ class Review:
     def _not_as_asked(self, run: Run) -> Iterator[Gap]:
         if listed := self._expected.get(run.cell):
             yield from listed.gaps(run)
-        if len(self._builds[wheel_of(run.cell)]) > 1:
+        builds = self._builds[wheel_of(run.cell)]
+        if not all(may_be_one_build(*pair) for pair in combinations(builds, 2)):
             yield Gap(GapKind.MISMATCH, "the suites of this wheel tested different builds")

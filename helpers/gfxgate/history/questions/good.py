@@ -11,7 +11,8 @@ from gfxgate.catalog import Catalog
 from gfxgate.commands import install_command
 from gfxgate.history.judged import JudgedHistory
 from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter
-from gfxgate.records import Cell, Record, Verdict
+from gfxgate.records import Cell, Record, Verdict, Wheel
+from gfxgate.results.facts import may_be_one_build
 from gfxgate.results.judgement import Judged, describe, judge_build
 from gfxgate.results.losses import MOST_DROP
 from gfxgate.results.summaries import Summary
@@ -98,16 +99,24 @@ def _newest_good(
 
 def _builds(suites: Iterable[_Runs]) -> list[_Runs]:
     """The runs of each build that a whole suite was tried on, from the newest build down."""
-    builds: dict[tuple[str, ...], list[tuple[Summary, Judged]]] = {}
-    for pair in sorted(
-        (pair for runs in suites for pair in runs), key=lambda pair: pair[0].started
-    ):
+    builds: list[_Runs] = []
+    by_version: dict[str, list[list[tuple[Summary, Judged]]]] = {}
+    for pair in sorted(itertools.chain(*suites), key=lambda pair: pair[0].started):
         if wheel := pair[0].wheel:
-            builds.setdefault((wheel.version, *sorted(wheel.files.values())), []).append(pair)
-    tried = [key for key in reversed(builds) if any(map(_is_whole_suite, builds[key]))]
-    if all(versions.is_version(key[0]) for key in tried):
-        tried.sort(key=lambda key: versions.build_order(key[0]), reverse=True)
-    return [builds[key] for key in tried]
+            namesakes = by_version.setdefault(wheel.version, [])
+            if own := next((one for one in reversed(namesakes) if _may_hold(one, wheel)), None):
+                own.append(pair)
+            else:
+                namesakes.append([pair])
+                builds.append(namesakes[-1])
+    tried = [runs for runs in reversed(builds) if any(map(_is_whole_suite, runs))]
+    if all(versions.is_version(runs[0][0].version) for runs in tried):
+        tried.sort(key=lambda runs: versions.build_order(runs[0][0].version), reverse=True)
+    return tried
+
+
+def _may_hold(build: _Runs, wheel: Wheel) -> bool:
+    return all(may_be_one_build(one.wheel, wheel) for one, _ in build if one.wheel)
 
 
 def _is_whole_suite(pair: tuple[Summary, Judged]) -> bool:

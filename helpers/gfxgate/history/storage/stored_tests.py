@@ -18,7 +18,7 @@ _RESULTS = {code: outcome for code, outcome in OUTCOMES.items() if code != Code.
 
 
 class ColumnSet(Set[Key]):
-    """Some tests of a suite as one integer with a byte for each, so that a union takes no loop."""
+    """Some tests of a suite as one integer with a byte for each. `|` and `-` then take no loop."""
 
     def __init__(self, columns: Columns, marks: int) -> None:
         self._columns, self._marks = columns, marks
@@ -56,6 +56,11 @@ class ColumnSet(Set[Key]):
         return frozenset(self).union(other) if other else self
 
     __ror__ = __or__
+
+    def __sub__(self, other: Set[Any]) -> Set[Key]:
+        if isinstance(other, ColumnSet) and other._columns is self._columns:
+            return ColumnSet(self._columns, self._marks & ~other._marks)
+        return frozenset(self).difference(other) if other else self
 
 
 class StoredTests:
