@@ -31,8 +31,10 @@ def run(lab, *words):
 def test_beyond_core_the_checkouts_requirements_are_installed_as_far_as_they_can_be(lab, server):
     server.publish("multi", BUILD, targets=GFX110X)
     usual = server.root / "usual"
-    for name in ("brand-new", "lintrunner", "pip", "requests", "urllib3"):
+    for name in ("lintrunner", "pip", "requests", "urllib3"):
         wheel(usual, name, "1.0")
+    wheel(usual, "numpy", "1.0", content={"numpy.py": ""})
+    wheel(usual, "brand-new", "1.0", content={"brand_new.py": ""})
     wheel(usual, "greedy", "1.0", requires=["numpy>=2"])
     listed = "numpy==1.0 brand_new==1.0 lintrunner==1.0 nowhere==1.0 greedy".split()
     lab.write(REQUIREMENTS, "\n".join([*listed, "elsewhere ; python_version < '3'"]))
@@ -45,6 +47,8 @@ def test_beyond_core_the_checkouts_requirements_are_installed_as_far_as_they_can
     assert ran.record["unavailable"] == ["greedy", "nowhere"]
     assert ran.outcomes == {"test_fine": "passed", "test_needs": "not-run"}
     assert "nowhere" in ran.results["test_needs"]["message"]
+    compiled = {path.name.partition(".")[0] for path in lab.path.glob(".gfxgate/venvs/**/*.pyc")}
+    assert {"numpy", "brand_new"} <= compiled
     again = run(lab, *words, "--install-only").exits(0, "nowhere cannot be installed")
     assert "installing" not in again.err
 
@@ -55,13 +59,13 @@ def test_beyond_core_the_checkouts_requirements_are_installed_as_far_as_they_can
         ("", {"dill", "pip", "requests", "urllib3"}),
         ("beyond-core = ['boto3', 'unlisted']", {"boto3"}),
         ("beyond-core = ['*', 'boto3']\nimplied = []", {"boto3", "dill"}),
-        ("denied = ['d*']\nimplied = []", {"boto3", "mkl-static"}),
+        ("denied = ['d*']\nimplied = []", {"boto3", "mkl-static", "intel-openmp", "nccl4py"}),
     ],
 )
 def test_the_settings_choose_among_the_requirements(lab, monkeypatch, setting, expected):
     monkeypatch.chdir(lab.path)
     lab.write("gfxgate.toml", f"[packages]\n{setting}")
-    lab.write(REQUIREMENTS, "boto3==1\nmkl_static==1\nDill==1\ntorch==1\n")
+    lab.write(REQUIREMENTS, "boto3==1\nmkl_static==1\nDill==1\ntorch==1\nintel-openmp\nnccl4py\n")
     loaded = catalog.load()
     needs = packages.needs(loaded, loaded.suite("default"), TestTree.checkout(lab.tree), ["b"], ())
     assert set(map(packages.name_of, needs.optional)) == expected
@@ -112,6 +116,18 @@ def test_a_torchvision_without_its_operator_shuts_the_gate_and_an_absent_one_ski
 
     wheel(folder, "torchaudio", BUILD, requires=["amd-torchaudio-device"])
     run(lab, "--suite", "companions").exits(3, "amd-torchaudio-device")
+
+
+@pytest.mark.parametrize(("target", "outcome"), [("gfx906", "skipped"), ("gfx908", "failed")])
+def test_triton_is_not_tried_on_a_target_that_it_cannot_compile_for(lab, target, outcome):
+    lab.gpus(target)
+    lab.write("machine/import.py", "manual_seed = int")
+    lab.write("site/triton.py", "raise RuntimeError('no backend')")
+    words = ("--suite", "companions", "test_companion_compile.py::test_triton_kernel")
+    ran = lab.run("--family", target, "--retries", "0", *words, env={"PYTHONPATH": "site"})
+    (result,) = ran.results.values()
+    assert result["outcome"] == outcome
+    assert (f"cannot compile for {target}" in result["message"]) is (outcome == "skipped")
 
 
 def test_a_folders_packages_take_their_companions_from_the_wheels_index(lab, server):

@@ -55,26 +55,19 @@ class PinnedInstaller:
         required = [*required, *(str(one) for one in of_torch if not is_reserved(one.name))]
         specifiers = {name_of(pin): str(pin.specifier) for pin in pins if self.venv.applies(pin)}
         try:
-            installed = self._add(
-                Installed((), specifiers), required, fixed=(), compile=not optional
-            )
+            installed = self._add(Installed((), specifiers), required, fixed=())
         except UvFailed as failure:
             raise failure.as_error("install the test packages", _ADVICE) from None
         if not optional:
             return installed
-        fixed = set(map(name_of, required))
-        installed = self._add_optional(installed, optional, fixed)
-        try:
-            return self._add(installed, (), fixed, compile=True)
-        except UvFailed as failure:
-            raise failure.as_error("install the test packages", _ADVICE) from None
+        return self._add_optional(installed, optional, fixed=set(map(name_of, required)))
 
     def _add_optional(
         self, before: Installed, group: Sequence[str], fixed: Collection[str]
     ) -> Installed:
         """Halve a group that does not install until the packages at fault are found."""
         try:
-            return self._add(before, group, fixed, compile=False)
+            return self._add(before, group, fixed)
         except UvFailed as failure:
             error = failure.as_error("install the test packages", _ADVICE)
             if not isinstance(error, NoWheel):  # A full disk is no fault of a package.
@@ -88,15 +81,13 @@ class PinnedInstaller:
             self._add_optional(before, group[:half], fixed), group[half:], fixed
         )
 
-    def _add(
-        self, before: Installed, more: Sequence[str], fixed: Collection[str], *, compile: bool
-    ) -> Installed:
+    def _add(self, before: Installed, more: Sequence[str], fixed: Collection[str]) -> Installed:
         """Install `more`, relaxing any pin in the way but those of the packages in `fixed`."""
         requirements = (*before.requirements, *more)
         specifiers, relaxed = dict(before.specifiers), dict(before.relaxed)
         while True:
             try:
-                self._call_uv(requirements, specifiers, compile)
+                self._call_uv(requirements, specifiers)
                 return Installed(requirements, specifiers, relaxed, before.unavailable)
             except UvFailed as failure:
                 loose = {name: one for name, one in specifiers.items() if name not in fixed}
@@ -109,15 +100,11 @@ class PinnedInstaller:
                 newer = pinned.replace("==", ">=").replace(".*", "")
                 specifiers[name] = newer if "==" in pinned else ""
 
-    def _call_uv(
-        self, requirements: Sequence[str], specifiers: dict[str, str], compile: bool
-    ) -> None:
+    def _call_uv(self, requirements: Sequence[str], specifiers: dict[str, str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             constraints = Path(folder, "constraints.txt")
             constraints.write_text("\n".join(name + one for name, one in specifiers.items()))
             arguments = ["--only-binary=:all:", f"--constraints={constraints.as_uri()}"]
-            # Each compilation visits the whole venv, so only the last call asks for one.
-            arguments += [] if compile else ["--no-compile-bytecode"]
             install_ordinary(self.venv, requirements, *arguments)
 
     def _pins_at_fault(self, failure: UvFailed, specifiers: dict[str, str]) -> dict[str, str]:

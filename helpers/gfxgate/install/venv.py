@@ -165,6 +165,7 @@ class Venv:
             ) from None
 
     def install_arguments(self) -> list[str]:
+        """uv compiles only what a call installs, and workers may be forbidden to write bytecode."""
         return ["pip", "install", "--compile-bytecode", f"--python={interpreter_in(self.path)}"]
 
     def uninstall(self, name: str) -> None:
