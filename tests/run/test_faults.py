@@ -211,6 +211,17 @@ def test_retries(lab):
     assert "Crashed, then passed (1)\n\n- `test_a.py::test_crashes_once`" in ran.read("summary.md")
 
 
+def test_a_wrong_number_is_a_failure_even_if_the_retry_passes(lab):
+    lab.tests("""
+        class WrongResult(AssertionError): pass
+        def test_races():
+            if first_time("a"): raise WrongResult("got 3, expected 4")
+    """)
+    (result,) = lab.run().exits(1).results.values()
+    assert result["outcome"] == "failed"
+    assert [attempt["outcome"] for attempt in result["attempts"]] == ["failed", "passed"]
+
+
 def test_only_so_many_tests_are_retried(lab):
     lab.tests("""
         @pytest.mark.parametrize('n', range(4))

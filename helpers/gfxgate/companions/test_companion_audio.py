@@ -4,6 +4,7 @@ from typing import Any
 
 import pytest
 import torch
+from comparing import require_close
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def compare(function: Any, device: str, *inputs: Any, operator: str = "") -> Non
     if operator and device != "cpu" and not has_kernel(f"torchaudio::{operator}", "CUDA"):
         pytest.skip(f"this torchaudio was built with no GPU kernel of {operator}")
     got = function(*(tensor.to(device) for tensor in inputs))
-    torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3, check_device=False)
+    require_close(got, expected)
 
 
 def test_recursive_filter(audio: Any, device: str) -> None:
@@ -28,7 +29,7 @@ def test_recursive_filter(audio: Any, device: str) -> None:
         expected.append(0.5 * sample + 0.5 * expected[-1])
     inputs = (torch.tensor(values, device=device) for values in (signal, [1.0, -0.5], [0.5, 0.0]))
     got = audio.functional.lfilter(*inputs, clamp=False)
-    torch.testing.assert_close(got.cpu(), torch.tensor(expected[1:]), rtol=1e-3, atol=1e-3)
+    require_close(got, torch.tensor(expected[1:]))
 
 
 def test_forced_alignment(audio: Any, device: str) -> None:
@@ -37,7 +38,7 @@ def test_forced_alignment(audio: Any, device: str) -> None:
 
     def align(emissions: Any, targets: Any) -> Any:
         tokens, scores = audio.functional.forced_align(emissions, targets)
-        assert tokens.tolist() == [path]
+        require_close(tokens.tolist(), [path])
         return scores
 
     targets = torch.tensor([[1, 2, 3]], dtype=torch.int32)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 import torch
+from comparing import require_close
 
 
 def test_triton_kernel(
@@ -20,9 +21,7 @@ def test_triton_kernel(
     result = torch.empty_like(rows, device=device)
     kernel = importlib.import_module("triton_softmax").softmax
     kernel[(len(rows),)](rows.to(device), result, rows.shape[1], block=128)
-    torch.testing.assert_close(
-        result.cpu().double(), rows.double().softmax(1), rtol=1e-4, atol=1e-6
-    )
+    require_close(result.cpu().double(), rows.double().softmax(1), rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
@@ -48,4 +47,4 @@ def test_compiled_forward_and_backward(
     expected = forward_and_backward(copy.deepcopy(model).double(), x.double())
     compiled = torch.compile(model.to(device), backend=backend, fullgraph=True)
     got = forward_and_backward(compiled, x.to(device))
-    torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3)
+    require_close(got, expected)

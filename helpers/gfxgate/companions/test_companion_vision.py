@@ -4,6 +4,7 @@ from typing import Any
 
 import pytest
 import torch
+from comparing import require_close
 
 POOLS = {
     "roi_align": {"sampling_ratio": 2},
@@ -29,9 +30,7 @@ def check_with_gradients(function: Any, device: str, *inputs: Any) -> None:
         return [tensor.detach().cpu().double() for tensor in (output, *(x.grad for x in own))]
 
     got = forward_and_backward(device, torch.float32)
-    torch.testing.assert_close(
-        got, forward_and_backward("cpu", torch.float64), rtol=1e-3, atol=1e-3
-    )
+    require_close(got, forward_and_backward("cpu", torch.float64))
 
 
 def test_nms(vision: Any, device: str) -> None:
@@ -40,7 +39,7 @@ def test_nms(vision: Any, device: str) -> None:
     kept = vision.ops.nms(
         torch.tensor(boxes, device=device), torch.tensor(scores, device=device), 0.5
     )
-    assert kept.tolist() == [1, 2, 4]
+    require_close(kept.tolist(), [1, 2, 4])
 
 
 @pytest.mark.parametrize("name", POOLS)
