@@ -31,8 +31,8 @@ _CERTIFICATE = re.compile(r"(?i)invalid peer certificate|certificate.verif|certi
 
 
 @dataclass(frozen=True)
-class Fault:
-    """A failure of the network that may pass."""
+class NetworkFault:
+    """A failure of the network that may be temporary."""
 
     cause: str
     no_server: bool = False
@@ -41,30 +41,36 @@ class Fault:
     """The pause in seconds that the server asked for."""
 
 
+Fault = NetworkFault
+"""Its released name, which is kept for old callers."""
+
+
 class TryAgain(Exception):
     """Raised by an attempt, with the error to raise if it was the last."""
 
-    def __init__(self, fault: Fault, error: Unreachable) -> None:
+    def __init__(self, fault: NetworkFault, error: Unreachable) -> None:
         self.fault, self.error = fault, error
 
 
-def fault_in(output: str) -> Fault | None:
-    """The passing fault that a tool's error output describes."""
+def fault_in(output: str) -> NetworkFault | None:
+    """The temporary fault that a tool's error output describes."""
     output = " ".join(output.split())
     if _CERTIFICATE.search(output):
         return None
     if found := _NO_SERVER.search(output):
-        return Fault(found[0], no_server=True)
+        return NetworkFault(found[0], no_server=True)
     if found := _INTERRUPTED.search(output):
         status = re.search(r"\d{3}", found[0])
-        return Fault(f"HTTP {status[0]}" if status else found[0])
+        return NetworkFault(f"HTTP {status[0]}" if status else found[0])
     return None
 
 
-def fault_of_status(status: int, retry_after: str) -> Fault | None:
+def fault_of_status(status: int, retry_after: str) -> NetworkFault | None:
     if status not in (408, 429) and status < 500:
         return None
-    return Fault(f"HTTP {status}", retry_after=float(retry_after) if retry_after.isdecimal() else 0)
+    return NetworkFault(
+        f"HTTP {status}", retry_after=float(retry_after) if retry_after.isdecimal() else 0
+    )
 
 
 def retrying(attempt: Callable[[], _T], subject: str) -> _T:
@@ -83,10 +89,12 @@ def retrying(attempt: Callable[[], _T], subject: str) -> _T:
         done += 1
 
 
-def _retries_for(fault: Fault) -> int:
+def _retries_for(fault: NetworkFault) -> int:
     chosen = os.environ.get(RETRIES_VARIABLE, "").strip()
     if not chosen:
         return 1 if fault.no_server else DEFAULT_RETRIES
     if not re.fullmatch("[0-9]{1,2}", chosen):
-        raise BadInput(f"{RETRIES_VARIABLE}={chosen} is not a whole number from 0 to 99. Mend it.")
+        raise BadInput(
+            f"{RETRIES_VARIABLE}={chosen} is not a whole number from 0 to 99. Correct it."
+        )
     return int(chosen)

@@ -9,13 +9,15 @@ import msgspec
 from gfxgate import files, rlimits
 from gfxgate.text import wildcard
 
-Fault = Literal["wheel", "machine"]
+Culprit = Literal["wheel", "machine"]
+Fault = Culprit
+"""Its released name, which is kept for old callers."""
 
 
 class Sign(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """An entry of signs.toml."""
 
-    fault: Fault
+    fault: Culprit
     meaning: str
     """A clause, such as "the disk is full"."""
     advice: str
@@ -45,9 +47,9 @@ def texts() -> list[str]:
     return [text for sign in _signs() for text in sign.texts]
 
 
-def _find(fault: Fault, text: str) -> Sign | None:
+def _find(culprit: Culprit, text: str) -> Sign | None:
     text = text.lower()
-    return next((sign for sign in _signs() if sign.fault == fault and sign.is_in(text)), None)
+    return next((sign for sign in _signs() if sign.fault == culprit and sign.is_in(text)), None)
 
 
 def _in_a_line(pattern: str, text: str) -> bool:

@@ -125,6 +125,12 @@ def test_a_failing_collective_is_one_finding_and_blames_no_test(lab, distributed
     assert not lab.lines("imported")
 
 
+def test_a_collective_with_no_code_for_the_gpu_is_the_wheels_fault(lab, distributed):
+    lab.write("machine/collective", "no-code")
+    ran = lab.run_on_gpu(*DISTRIBUTED).exits(1, "the wheel has no code for this GPU")
+    lab.gfxgate("gate", ran.folder, "--waive", "gfx110X").exits(1)
+
+
 def test_a_collective_that_hangs_is_the_machines_fault(lab):
     lab.write("machine/collective", "hang")
     prober = Prober(interpreter_in(lab.venv), lab.env, Visibility(HIP, None), timeout=0.5)

@@ -69,6 +69,11 @@ def test_what_tests_read_outside_their_folder_is_fetched_and_within_reach(lab, s
     lab.gfxgate(*run, *lab.fresh_out()).exits(0)
 
 
+def test_the_default_limits_allow_the_times_that_real_rocm_has_needed():
+    assert Options().timeout >= 1.5 * 1122  # test_graph_partition_refcount, in PyTorch's CI.
+    assert Options().device_timeout >= 2 * 130  # A first kernel on a Radeon 780M under Windows.
+
+
 def with_limits(**pairs):
     def set_limits():
         for name, pair in pairs.items():

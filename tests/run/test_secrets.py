@@ -85,6 +85,8 @@ def test_masking_changes_no_verdict(lab):
         "ValueError: test_other failed",
         "its output",
     )
+    issue = lab.gfxgate("issue", ran.folder, "test_other", env={"POSTGRES_PASSWORD": "test"})
+    assert "***" not in issue.exits(0, "test_a.py::test_other").out
 
 
 def test_no_more_of_a_long_line_is_held_back_than_a_secret_is_long():

@@ -13,15 +13,16 @@ INSIDE = ROOT / "helpers" / "gfxgate" / "inside"
 UTILS = "from torch.testing._internal.common_utils import TestCase, run_tests\n"
 
 
-def test_it_imports_only_the_standard_library_and_pytest():
+def test_it_imports_only_the_standard_library_pytest_and_what_comes_with_torch():
     allowed = {
         *sys.stdlib_module_names,
         "pytest",
         "torch",
-        *(path.stem for path in INSIDE.glob("*.py")),
+        "triton",
+        *(path.stem for path in INSIDE.glob("gfxgate_*")),
     }
-    for path in INSIDE.glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 10))):
+    for path in INSIDE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"), feature_version=(3, 10))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 name = getattr(node, "module", None) or node.names[0].name
                 assert name.partition(".")[0] in allowed, path

@@ -26,6 +26,7 @@ class Server(ThreadingHTTPServer):
     """
 
     daemon_threads = True
+    request_queue_size = 128  # With the usual 5, some of uv's connections wait a second or more.
 
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), _Handler)

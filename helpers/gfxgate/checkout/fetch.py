@@ -212,7 +212,7 @@ def _store(remote: Remote, commit: str) -> Path:
 
 
 def _has_all_paths(folder: Path) -> bool:
-    """False also for a checkout that was fetched with a shorter list of paths."""
+    """Whether a checkout is there, and was fetched with today's list of paths."""
     return (folder / _PATHS).is_file() and files.read_text(folder / _PATHS) == git.SPARSE
 
 

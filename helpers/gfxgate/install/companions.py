@@ -20,7 +20,7 @@ from gfxgate.install.wheel import Choice, WheelQuery
 class _Numbering:
     major: int
     offset: int
-    """Of its minor number from torch's: torchvision 0.25 goes with torch 2.10."""
+    """The distance of its minor number from torch's: torchvision 0.25 goes with torch 2.10."""
     stable_abi: str = ""
     """The release that works with its own torch and with every later one."""
 

@@ -69,7 +69,7 @@ def _interpreters_and_abis(python: str) -> frozenset[tuple[str, str]]:
 
 
 def urls_for(catalog: Catalog, channel: Channel, family: Family, index: str) -> list[IndexUrl]:
-    """Where to look, in order. None at all means the user's usual index."""
+    """The indexes to look in, in order. An empty result means the user's usual index."""
     names = channel.indexes
     if index:
         names = (index,)

@@ -22,7 +22,7 @@ class TestPackages:
     __test__ = False  # Not a class for pytest to collect.
 
     versions: dict[str, str] = field(default_factory=dict)
-    """Of all that the venv holds; empty if nothing can have changed."""
+    """The versions of all that the venv holds, or none if nothing can have changed."""
     unavailable: tuple[str, ...] = ()
 
 

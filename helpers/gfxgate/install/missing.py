@@ -58,7 +58,7 @@ class PackageCheck:
         return tuple(sorted(missing))
 
     def for_any_suite(self, requirements: Sequence[str]) -> None:
-        """Raises if pytest or torch's test harness cannot start, and warns of other absences."""
+        """Raise if pytest or torch's test harness cannot start, and warn of other absences."""
         found = self._ask(requirements, ())
         if essential := (found.absent & {"pytest"}) | found.of_harness:
             effect = "so no test can run (`gfxgate check` needs only torch)"

@@ -25,7 +25,7 @@ class Needs:
     optional: tuple[Requirement, ...] = ()
     """One of these that cannot be installed is a warning."""
     companions: tuple[str, ...] = ()
-    """From the wheel's own index. One that is there and does not install blocks the run."""
+    """These come from the wheel's index. One that is there and does not install blocks the run."""
     optional_companions: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     conftest: Path | None = None
@@ -82,7 +82,7 @@ def read_pins(tree: TestTree) -> list[Requirement]:
 
 
 def _beyond_core(lists: Packages, pins: Sequence[Requirement]) -> Iterator[Requirement]:
-    """Without the pins' versions, which are applied as constraints that can be relaxed."""
+    """The optional packages have no versions here, since pins are constraints that can relax."""
     listed = set(map(name_of, pins))
     by_name = [Requirement(one) for one in lists.beyond_core if one != ALL_LISTED]
     yield from (one for one in by_name if name_of(one) in listed)

@@ -129,7 +129,7 @@ def choose(query: WheelQuery) -> Choice:
 
 
 def _admitted(query: WheelQuery, builds: list[Build]) -> list[Build]:
-    """Those of one index's builds that the query admits, each with the targets that it lacks."""
+    """The builds of one index that the query admits, each with the targets that it lacks."""
     admitted = [build for build in builds if query.admits(build.version)]
     if not admitted or query.family.kind != "rocm" or query.is_per_family(admitted[0].index):
         return admitted

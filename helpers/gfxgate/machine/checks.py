@@ -35,7 +35,7 @@ def free_disk(folders: Iterable[Path]) -> None:
 
 
 def resource_limits() -> None:
-    """Only a warning, since many tests fit. A failure that shows the limit then blocks the run."""
+    """A low limit is only warned of, since many tests fit. A failure that shows it blocks."""
     for limit in rlimits.too_low().values():
         console.warn(
             f"this job's limit on {limit.subject} (ulimit {limit.flag}) is lower than some tests "

@@ -14,7 +14,7 @@ from gfxgate.machine.probe import Prober
 
 
 def family(catalog: Catalog, timeout: float, listed: Listing | None = None) -> Family:
-    """By what the driver or the system lists, or else by what an installed ROCm torch sees."""
+    """The family of the GPUs that the driver or the system lists, or that a ROCm torch sees."""
     listed = listed or driver.listing()
     targets = listed.targets or _targets_from_torch(timeout)
     if found := driver.family_of(catalog, targets):

@@ -51,7 +51,7 @@ def choose(torch: Torch, family: Family, visibility: Visibility) -> list[Gpu]:
 
 
 def working(prober: Prober, gpus: Sequence[Gpu], *, basics: bool, memory: bool) -> list[Gpu]:
-    """Those of `gpus` that pass the probe. If one does, the others' faults are not the wheel's."""
+    """The GPUs that pass the probe. If one passes, the others' faults are not the wheel's."""
     probed = waits.map_in_threads(lambda gpu: prober.health(gpu, basics=basics), gpus)
     errors: dict[Gpu, GfxgateError] = {}
     for health in probed:

@@ -56,7 +56,7 @@ class Torch(Record, frozen=True):
         return tuple(driver.bare_target(gpu.target) for gpu in self.gpus)
 
     def lacks_code_for(self, target: str) -> bool:
-        """False if that cannot be told: code for a generic target serves several chips."""
+        """The answer is False when in doubt, since a generic target's code serves several chips."""
         is_known = self.built_for and not any("generic" in name for name in self.built_for)
         return bool(is_known) and target not in self.built_for
 
@@ -76,7 +76,7 @@ class Health:
 class Prober:
     python: Path
     environ: Mapping[str, str]
-    """With no visibility variable in it."""
+    """The environment of a probe, without any visibility variable."""
     visibility: Visibility
     timeout: float
 
@@ -94,7 +94,7 @@ class Prober:
         return bool(self._probe(["find"], NONE_VISIBLE, "the CPU")[0].site)
 
     def installed(self) -> Torch:
-        """As much as torch says of itself with no GPU. A fault leaves the fields empty."""
+        """What torch says of itself with no GPU. A fault leaves the fields empty."""
         return self._probe(["describe"], NONE_VISIBLE, "the CPU")[0]
 
     def run_on(

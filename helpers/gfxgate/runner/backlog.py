@@ -87,7 +87,7 @@ class Backlog:
         self._abandoned.add(task.key)
 
     def _may_import(self, task: Task) -> bool:
-        """Not if an earlier import ended the file, or is suspected of killing a GPU."""
+        """A file is not imported again if its import ended it, or may have killed a GPU."""
         earlier = self._ledger.attempts.get(task.key, ())
         if any(attempt.suspect and not attempt.position for attempt in earlier):
             return False

@@ -25,7 +25,7 @@ def worker_command(python: Path, options: Options, *, preload: bool, tree: TestT
 def foreground_command(
     python: Path, tree: TestTree, test: str, scratch: Path, pytest_args: Sequence[str] = ()
 ) -> list[str]:
-    """Runs one id as a worker would, on the caller's terminal. It exits with pytest's status.
+    """The command that runs one id as a worker would, on a terminal, with pytest's exit status.
 
     Start it in `working_directory(tree, scratch)`.
     """
@@ -45,7 +45,7 @@ def foreground_command(
 def plain_command(
     python: Path | str, tree: TestTree, test: str, pytest_args: Sequence[str] = ()
 ) -> list[str]:
-    """Runs one id without gfxgate, as PyTorch's CI would. Start it in `tree.tests`."""
+    """The command with which PyTorch's CI would run one id. Start it in `tree.tests`."""
     if tree.plain:
         return [str(python), str(INSIDE / "gfxgate_plain.py"), str(tree.tests), test]
     file = ids.file_of(test)
@@ -129,7 +129,7 @@ def _resolved(tree: TestTree) -> TestTree:
 
 
 def _needs_no_plugins(tree: TestTree) -> bool:
-    """True of PyTorch's tests and the bundled ones. A user's folder may need any plugin."""
+    """PyTorch's tests and the bundled ones need no plugin. A user's folder may need any."""
     return tree.is_checkout or tree.root.parent == INSIDE.resolve().parent
 
 
@@ -139,7 +139,7 @@ def _interpreter(python: Path | str, tree: TestTree) -> list[str]:
 
 
 def _calls_run_tests(path: Path) -> bool:
-    """True also if the file cannot be read, since nearly all of PyTorch's files call it."""
+    """A file that cannot be read is taken to call it, since nearly all of PyTorch's files do."""
     try:
         return re.search(rb"(?m)^ +(\w+\.)*run_tests\(", path.read_bytes()) is not None
     except OSError:

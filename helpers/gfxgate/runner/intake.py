@@ -35,7 +35,7 @@ class Intake:
         return bool(self._seen)
 
     def hidden(self, task: Task) -> Collected | None:
-        """For a file that a rule hides whole: its name stands in for its tests."""
+        """The file's name stands in for its tests, since a rule hides all of them."""
         index = hiding_rule(task, self._matcher, self._options)
         if index is None:
             return None

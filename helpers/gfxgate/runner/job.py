@@ -52,7 +52,7 @@ class Job:
         return pace * len(self.pending) / workers > 2 * self.startup_seconds + 1
 
     def next_batch(self, slots: int) -> list[str]:
-        """Enough tests to make the round trip cheap, and few enough to leave other workers some."""
+        """A batch is large enough to make the round trip cheap, and leaves other workers some."""
         if not self.pending:
             return []
         by_time = int(_BATCH_SECONDS * self.tests_run / (self.test_seconds or 1))

@@ -70,7 +70,7 @@ class Result(_Message, frozen=True):
     detail: str = ""
     output: str = ""
     other_messages: list[str] = []
-    """Of the test's further failures: other subtests, or its teardown."""
+    """The messages of the test's further failures, in other subtests or in its teardown."""
     restart: bool = False
     """The GPU is sound, but the process is unfit for more tests, and waits to be killed."""
 

@@ -29,7 +29,7 @@ def events(ledger: Ledger, in_flight: Iterable[Key]) -> Iterator[Event]:
 
 
 def _rerun_to_see_the_exit(ledger: Ledger, worker: str, task: Key) -> Iterator[Withdrawn]:
-    """A file may crash at exit. If no test is left to start a process, one that passed does."""
+    """A file may crash at exit. If it has no test left, one that passed is run again."""
     collected = ledger.collected.get(task)
     keys = [(test, task[1]) for test in collected.ids] if collected else []
     if any(key not in ledger.attempts and not ledger.is_deselected(key) for key in keys):

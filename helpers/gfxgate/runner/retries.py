@@ -34,7 +34,7 @@ class RestartBudget:
         return self._spaced_out(1)
 
     def next_spacing(self, spacing: int, *, helped: bool) -> int:
-        """How many lead to the next one, after a restart that made its test pass or did not."""
+        """How many failures lead to the next restart. The last `helped` if its test passed."""
         self._useless += not helped
         return 1 if helped else self._spaced_out(spacing)
 

@@ -22,7 +22,7 @@ class GpuFault:
 @dataclass(frozen=True)
 class GpusChecked:
     faults: dict[Gpu, GpuFault]
-    """For each GPU that failed the check."""
+    """The fault of each GPU that failed the check."""
 
 
 Incoming = messages.Message | messages.Exited | GpusChecked
@@ -37,18 +37,18 @@ class Process(Protocol):
     gpus: tuple[Gpu, ...]
 
     def open(self, task: Task) -> None:
-        """Have it import and collect the task's file."""
+        """Have the worker import and collect the task's file."""
 
     def assign(self, tests: list[str]) -> None:
-        """Answer its Need. No tests means that it should exit."""
+        """Answer the worker's Need. An empty list tells it to exit."""
 
     def kill(self) -> None: ...
 
     def last_output(self) -> tuple[str, str]:
-        """What it printed since its last test began, and its Python stacks."""
+        """What the worker printed since its last test began, and its Python stacks."""
 
     def clear_in_flight(self) -> None:
-        """Remove its in-flight marker, so that --resume does not suspect its last test."""
+        """Remove the worker's in-flight marker, so that --resume suspects none of its tests."""
 
 
 class System(Protocol):
@@ -69,7 +69,7 @@ class System(Protocol):
         """Begin a check, whose GpusChecked is delivered under `name`. It may take minutes."""
 
     def receive(self, timeout: float) -> list[Delivery]:
-        """All that has arrived, after waiting up to `timeout` for the first."""
+        """The deliveries that have arrived, after a wait of up to `timeout` for the first."""
 
     def has_unread(self) -> bool: ...
 

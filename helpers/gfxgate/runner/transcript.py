@@ -71,7 +71,7 @@ class Transcript:
         return self._section.text().strip()
 
     def of_failure(self) -> str:
-        """What the test that just failed printed. It comes by another pipe, so may lag a little."""
+        """What the test that just failed printed. Output has its own pipe, so it may lag."""
         try:
             return self._failures.get(timeout=2)
         except queue.Empty:

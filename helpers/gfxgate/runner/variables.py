@@ -141,7 +141,7 @@ def of_options(options: Options) -> dict[str, str]:
 
 
 def of_scratch(scratch: Path) -> dict[str, str]:
-    """Private folders. A killed worker leaves locks in its compile caches, so none is shared."""
+    """Each worker has its own folders, since a killed one leaves locks in its compile caches."""
     return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "tmp")) | {
         "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
         "TRITON_CACHE_DIR": str(scratch / "triton"),

@@ -79,7 +79,7 @@ class Worker:
         return not self.is_spare and self.job is job
 
     def open(self, job: Job) -> None:
-        """Have it import and collect the job's file."""
+        """Have the process import and collect the job's file."""
         self.job, self.accepts_tests = job, True
         job.active_workers += 1
         self.enter(Phase.IMPORTING, self._options.startup_timeout)

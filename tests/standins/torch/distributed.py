@@ -1,4 +1,4 @@
-"""Process groups. A file `collective` makes rank 1 `error`, `hang` or compute a `wrong` sum."""
+"""Process groups. A file `collective` says what ails rank 1: `error`, `no-code`, `hang` or `wrong`."""
 
 import os
 import time
@@ -19,6 +19,8 @@ def init_process_group(backend, *, init_method, rank, world_size):
     sickness = path.read_text() if path.exists() else ""
     if sickness == "error" and rank == 1:
         raise RuntimeError("NCCL error: unhandled system error")
+    if sickness == "no-code":
+        raise RuntimeError("NCCL error: Cuda failure 'invalid kernel file'")
     if sickness in ("error", "hang"):  # The other ranks wait for rank 1.
         time.sleep(1000)
     _group.update(size=world_size, wrong=sickness == "wrong" and rank == 1)
