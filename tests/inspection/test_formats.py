@@ -4,9 +4,11 @@ import os
 import random
 import struct
 import tempfile
+import tracemalloc
 from collections import Counter
 
 import pytest
+import zstandard
 
 from gfxgate.inspection import binaries, bundles, kpack
 from gfxgate.inspection.region import Damaged, Region, UnknownLayout
@@ -123,3 +125,27 @@ PLAIN = write.bundle(["gfx1100"])
 def test_a_wrong_size_is_named(region, data, message):
     with pytest.raises(Damaged, match=message):
         bundles.read(region(data))
+
+
+def test_a_table_past_its_limit_is_refused(region):
+    many = {f"{number:x}": [] for number in range(bundles.MOST_BUNDLES + 1)}
+    with pytest.raises(Damaged, match="over the limit of 100,000 bundles"):
+        kpack.read_archive(region(write.kpack(many)))
+    with pytest.raises(Damaged, match="over the limit of 4,096 KB"):
+        kpack.read_archive(region(write.kpack({"a" * (4 << 20): TARGETS})))
+    with pytest.raises(Damaged, match="over the limit of 64 KB"):
+        kpack.read_reference(region(write.reference("a" * (64 << 10), "a.kpack")))
+
+
+def test_a_bundle_that_unpacks_to_gigabytes_is_read_in_little_memory(region):
+    packer = zstandard.ZstdCompressor(level=1).compressobj()
+    packed = packer.compress(PLAIN) + packer.compress(bytes(1 << 17))
+    packed += packer.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+    packed += b"\x02\x00\x10\x00" * 32_768  # Each of these blocks stands for 128 KB of zeros.
+    header = struct.pack("<4sHHQQQ", b"CCOB", 3, 1, 32 + len(packed), 4 << 30, 0)
+    tracemalloc.start()
+    try:
+        assert bundles.read(region(header + packed)) == {frozenset(["gfx1100"]): 1}
+        assert tracemalloc.get_traced_memory()[1] < 4 << 20
+    finally:
+        tracemalloc.stop()

@@ -1,5 +1,6 @@
 """gfxgate inspect, on wheels that are built to have the faults of published ones."""
 
+import random
 import shutil
 import zipfile
 
@@ -8,6 +9,7 @@ import pytest
 import builds
 from builds import RDNA3, SDK, TORCH_HIP, code_for, per_family, without
 from gfxgate import cli, inspection
+from gfxgate.errors import BadInput
 from lab import Ran
 from standins import binaries
 from standins.binaries import bundle, compressed, elf, fatbin, pe
@@ -120,7 +122,19 @@ FAULTS = {
     ),
     "attention images for other chips": (
         lambda f: moved(f, "amd-gfx11xx", "amd-gfx115x"),
-        "aotriton.images has no AOTriton attention images for gfx1100; it has gfx115x",
+        f"aotriton.images has no AOTriton attention images for {', '.join(RDNA3)}; it has gfx115x",
+    ),
+    "a library that is an empty file": (
+        lambda f: f | {f"{SDK}/librocsolver.so.1": ""},
+        f"{SDK}/librocsolver.so.1 (0 bytes) is not a library, and is needed by {TORCH_HIP}",
+    ),
+    "a link that was packed as its text": (
+        lambda f: f | {TORCH_HIP: "libtorch_hip.so.2"},
+        f"{TORCH_HIP} (17 bytes) is not a library",
+    ),
+    "a mapping in place of the index": (
+        lambda f: moved(f, "lazy_gfx1103.dat", "lazy_gfx1103_Mapping.dat"),
+        "has kernels for gfx1103, but no TensileLibrary_lazy_gfx1103.dat",
     ),
 }
 
@@ -224,6 +238,17 @@ def test_what_lies_in_a_dependency_that_was_not_given_is_not_checked(inspect, tm
     plugin = wheel("p", "plugin", "1.0", requires, ["device-gfx942"], content)
     for family in ("gfx942", "gfx900"):
         inspect(plugin, "--family", family).exits(0, "not given: rocm, torch")
+    content = {"p/_ops.so": elf(code=code_for(RDNA3))}
+    requires = ["rocm[device-gfx1100]; extra == 'device-gfx1100'"]
+    plugin = wheel("q", "plugin", "1.0", requires, ["device-gfx1100"], content)
+    assert "not checked  -  " in inspect(plugin, *FAMILY).exits(0).out
+
+
+def test_a_dependency_that_is_not_installed_is_a_gap(inspect, tmp_path):
+    wheels = builds.write(tmp_path / "w", per_family())
+    next(wheels.glob("rocm_sdk_libraries*")).unlink()
+    inspect(wheels, *FAMILY).exits(0, "Not checked: torch needs libhipblaslt.so.1")
+    inspect(unpacked(wheels, tmp_path / "site", installed=True)).exits(1, "librccl.so.1 is neither")
 
 
 def test_other_packages_raise_no_alarm_and_a_cpu_build_has_no_code(inspect, tmp_path):
@@ -270,6 +295,14 @@ def test_two_builds_are_compared(inspect, tmp_path):
     inspect(old, "--baseline", old).exits(0, "Nothing was lost")
     inspect(old, new, shutil.copytree(new, "newer")).exits(2, "given twice", "--baseline")
 
+    unread = builds.write(tmp_path / "unread", per_family([*RDNA3, "gfx1151"]) | {TORCH_HIP: elf()})
+    assert "Lost" not in inspect(unread, "--baseline", old).exits(4).out
+    hosts = [
+        next(builds.write_split(tmp_path / str(len(own)), own).glob("torch*"))
+        for own in (RDNA3, RDNA3[:3])
+    ]
+    inspect(*hosts).exits(0, "Lost: torch extra had gfx1103")
+
 
 def test_bad_input_names_its_cause(inspect, tmp_path):
     whole = extension(code_for(RDNA3))
@@ -285,6 +318,22 @@ def test_bad_input_names_its_cause(inspect, tmp_path):
     inspect("absent.whl").exits(2, "cannot be read")
     inspect().exits(2, "say what to inspect")
     inspect(whole, "--torch", "2.10").exits(2, "--torch chooses a build to install")
+
+
+def test_a_damaged_wheel_is_bad_input_and_never_a_fault_of_ours(tmp_path):
+    path = wheel(tmp_path, "ext", "1.0", content={"ext/_ops.so": elf(code=bundle(RDNA3))})
+    sound, chance, refused = path.read_bytes(), random.Random(5), 0
+    index = sound.index(b"PK\1\2")
+    for _ in range(400):
+        data = bytearray(sound)
+        at = chance.choice([chance.randrange(len(data)), chance.randrange(index, len(data))])
+        data[at] = chance.choice([0, 0x7F, 0xFF])
+        path.write_bytes(data)
+        try:
+            inspection.read([path])
+        except BadInput:
+            refused += 1
+    assert refused > 100
 
 
 def test_a_failure_is_explained_by_the_files(tmp_path):

@@ -30,7 +30,7 @@ def test_a_build_is_installed_and_inspected_with_no_gpu(lab, server):
 
     publish(server, "2.10.0+rocm7.13.0a20260502", RDNA3[:2])
     gap = f"{TORCH_HIP} has no code for gfx1103"
-    lab.gfxgate("inspect", *CHOICE).exits(1, "a20260502", gap)
+    lab.gfxgate("inspect", *CHOICE).exits(1, "a20260502", "no code for gfx1102, gfx1103;")
     known = lab.rules(
         {"file": "inspect.py", "tests": ["test_device_code[*-gfx1102]"], "action": "xfail"}
     )

@@ -1,6 +1,6 @@
 """Finds a broken build by reading its files. Nothing that is read is loaded or executed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from gfxgate import catalog
 from gfxgate.catalog import Expectations, Family
 from gfxgate.errors import GfxgateError
 from gfxgate.inspection import dependencies, device_code, kernel_files, scope, targets
-from gfxgate.inspection.model import Build, Check, DamagedFile, Inspection, Loss, Part, Status
+from gfxgate.inspection.model import Build, DamagedFile, Inspection, Loss, Part, Status
 from gfxgate.records import Verdict
 
 _MOST_EXPLANATIONS = 5
@@ -47,28 +47,25 @@ def examine(build: Build, family: Family | None, expected: Expectations) -> Insp
             for one in (*build.libraries, *build.archives)
         ),
         kernel_files=tuple(folder.part for folder in folders),
+        device_extras=tuple(
+            Part("", name, package.device_extras, name)
+            for name, package in build.packages.items()
+            if package.device_extras
+        ),
         findings=findings,
     )
 
 
 def compared(new: Inspection, old: Inspection) -> Inspection:
     """The new inspection, with the targets that each component had and no longer has."""
-    lost = (
-        *_lost(Check.DEVICE_CODE, new.libraries, old.libraries),
-        *_lost(Check.KERNEL_FILES, new.kernel_files, old.kernel_files),
-    )
-    return replace(new, lost=lost)
-
-
-def _lost(check: Check, new: Sequence[Part], old: Sequence[Part]) -> Iterator[Loss]:
-    def targets_of(parts: Sequence[Part], component: str) -> set[str]:
-        return {target for one in parts if one.component == component for target in one.targets}
-
-    for component in dict.fromkeys(part.component for part in old if part.targets):
-        now = targets_of(new, component)
-        gone = [one for one in targets_of(old, component) if not targets.cover(now, one)]
-        if gone:
-            yield Loss(component, check, targets.in_order(gone))
+    now = new.targets_by_component
+    unread = {(one.component, one.check) for one in new.findings if one.status is Status.UNKNOWN}
+    lost = []
+    for key, had in old.targets_by_component.items():
+        gone = [target for target in had if not targets.cover(now.get(key, ()), target)]
+        if gone and key not in unread:
+            lost.append(Loss(*key, targets.in_order(gone)))
+    return replace(new, lost=tuple(lost))
 
 
 def explain(environment: Path, target: str = "") -> str:

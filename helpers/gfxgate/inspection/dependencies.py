@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -20,7 +20,7 @@ from gfxgate.inspection.model import (
     Status,
     component_of,
 )
-from gfxgate.text import some
+from gfxgate.text import count, some
 from gfxgate.versions import is_version
 
 _DEVICE = "device-"
@@ -32,8 +32,9 @@ def check_libraries(
     build: Build, loaded: Sequence[Library], expected: Expectations
 ) -> Iterator[Finding]:
     """One finding for each package's own libraries, or one for each that they lack."""
-    names = (*build.sizes, *(library.soname for library in build.libraries))
+    names = (*(build.sizes.keys() - build.not_libraries), *(one.soname for one in build.libraries))
     given = set(map(scope.key_of, names))
+    unloadable = {scope.key_of(path): path for path in sorted(build.not_libraries)}
     allowed = expected.system_libraries + expected.allowed_libraries
 
     @cache
@@ -47,26 +48,31 @@ def check_libraries(
             own[name].append(library.path)
     for package, own in users.items():
         label = package.name or "files"
+        finding = partial(Finding, Check.LIBRARIES, label, "")
+        suppliers, unchecked = _suppliers_not_given(build, package, own, expected), []
+        for name, paths in own.items():
+            if path := unloadable.get(scope.key_of(name)):
+                fault = f"{path} ({count(build.sizes[path], 'byte')}) is not a library"
+            elif not suppliers:
+                fault = f"{name} is neither in the build nor on every system"
+            else:
+                unchecked.append(name)
+                continue
+            yield finding(Status.MISSING, f"{fault}, and is needed by {some(paths, 3)}")
+        if unchecked:
+            where = f"which may be in what was not given: {some(suppliers)}"
+            yield finding(Status.NOT_CHECKED, f"{label} needs {some(sorted(unchecked))}, {where}")
         if not own:
-            yield Finding(Check.LIBRARIES, label, "", Status.PRESENT)
-        elif suppliers := _suppliers_not_given(build, package, own, expected):
-            message = f"{some(sorted(own))}, which may be in what was not given: {some(suppliers)}"
-            yield Finding(
-                Check.LIBRARIES, label, "", Status.NOT_CHECKED, f"{label} needs {message}"
-            )
-        else:
-            for name, paths in own.items():
-                message = f"{name} is neither in the build nor on every system"
-                message += f", and is needed by {some(paths, 3)}"
-                yield Finding(Check.LIBRARIES, label, "", Status.MISSING, message)
+            yield finding(Status.PRESENT)
 
 
 def _suppliers_not_given(
     build: Build, package: Package, absent: Iterable[str], expected: Expectations
 ) -> list[str]:
+    # What an installed package requires and does not have is absent for its user too.
     names = [
         name
-        for requirement in _closure(build, package, ())
+        for requirement in (() if package.installed else _closure(build, package, ()))
         if (name := canonicalize_name(requirement.name)) not in build.packages
         and not scope.matches(expected.packages_without_libraries, name)
     ]
@@ -110,11 +116,7 @@ def check_device_wheels(build: Build, chips: Sequence[str]) -> Iterator[Finding]
     """Follow each `device-<target>` extra. An installer only warns of one that is unknown."""
     with_bundles = {one.package for one in build.libraries if one.bundles and one.archives is None}
     for package in build.packages.values():
-        offered = sorted(
-            extra.removeprefix(_DEVICE)
-            for extra in package.extras
-            if extra.startswith("device-gfx")
-        )
+        offered = package.device_extras
         # The SDK's device wheels are required by torch's, and not through the SDK's own extras.
         if not offered or package.name == "rocm":
             continue

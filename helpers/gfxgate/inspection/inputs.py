@@ -21,7 +21,7 @@ from gfxgate.errors import BadInput
 from gfxgate.inspection.model import Package
 
 MOST_FILES = 1_000_000
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
 _MOST_METADATA_MB = 16
 _SITE_PACKAGES = ("lib/python*/site-packages", "Lib/site-packages")
 # Where conda, and wheels such as MKL's, put libraries outside site-packages.
@@ -70,7 +70,9 @@ def _open(path: str | Path) -> IO[bytes]:
 def _wheel(path: Path, opened: ExitStack) -> Source:
     try:
         archive = opened.enter_context(zipfile.ZipFile(path))
-        members = [member for member in archive.infolist() if not member.is_dir()]
+        members = [one for one in archive.infolist() if not one.filename.endswith("/")]
+        if any(one.header_offset < 0 for one in members):
+            raise zipfile.BadZipFile("its index points before its start")
         package = Package(canonicalize_name(path.name.partition("-")[0]))
         for member in members:
             if re.fullmatch(r"[^/]+\.dist-info/METADATA", member.filename):

@@ -23,7 +23,7 @@ _TENSILE = re.compile(
     r"(?P<folder>(?P<parent>.*/|)(?P<component>rocblas|hipblaslt|hipsparselt)/(?:[\d.]+/)?library)"
     r"/(?:(?P<subfolder>.+)/)?(?P<name>[^/]+)"
 )
-_TENSILE_INDEX = re.compile(r"TensileLibrary(_lazy)?(_gfx[\w+-]+)?\.(dat|yaml)(\.zlib)?")
+_TENSILE_INDEX = re.compile(r"TensileLibrary(_lazy)?(_gfx[a-z\d+-]+)?\.(dat|yaml)(\.zlib)?")
 _TENSILE_KERNELS = re.compile(r".*\.(co|hsaco)(\.zlib)?")
 _IMAGES = re.compile(r"(?P<folder>(?P<parent>.*/|)aotriton\.images)/(?P<subfolder>[^/]+)/?.*")
 _EVERY_TARGET = ""

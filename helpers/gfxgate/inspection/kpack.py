@@ -9,9 +9,14 @@ from typing import TypeVar
 import msgspec
 
 from gfxgate.inspection import targets
+from gfxgate.inspection.bundles import MOST_BUNDLES
 from gfxgate.inspection.region import Damaged, Region, UnknownLayout
 
 SUFFIX = ".kpack"
+MOST_TABLE_KB = 4096
+"""An entry takes about 100 bytes, and an archive has one for each source file and target."""
+MOST_REFERENCE_KB = 64
+"""The HIP runtime reads no more of it."""
 _TARGET = "@GFXARCH@"
 _T = TypeVar("_T")
 
@@ -50,7 +55,7 @@ class _Table(msgspec.Struct):
 
 
 def read_reference(section: Region) -> Reference:
-    reference = _decoded(section.read().rstrip(b"\0"), Reference, section.name)
+    reference = _decoded(section.read(MOST_REFERENCE_KB).rstrip(b"\0"), Reference, section.name)
     if others := [path for path in reference.kpack_search_paths if not path.endswith(SUFFIX)]:
         raise UnknownLayout(f"{section.name} refers to {others[0]!r}, which is no kpack archive")
     return reference
@@ -60,9 +65,11 @@ def read_archive(file: Region) -> Contents:
     magic, version, offset = file.unpack("<4sIQ", "the header")
     if (magic, version) != (b"KPAK", 1):
         raise UnknownLayout(f"it starts with {magic!r} and version {version}")
-    table = _decoded(file.after(offset, "the table").read(), _Table, "the table")
+    table = _decoded(file.after(offset, "the table").read(MOST_TABLE_KB), _Table, "the table")
     if table.zstd_offset + table.zstd_size > offset:
         raise Damaged("the kernels lie past the start of the table")
+    if len(table.toc) > MOST_BUNDLES:
+        raise Damaged(f"the table is over the limit of {MOST_BUNDLES:,} bundles")
     found: defaultdict[str, set[str]] = defaultdict(set)
     for key, entries in table.toc.items():
         found[key.rpartition("#")[0] or key].update(entries)

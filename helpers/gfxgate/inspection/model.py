@@ -39,6 +39,12 @@ class Package:
     installed: bool = False
     """An installer put it there, so a device wheel that is absent is absent for its user too."""
 
+    @property
+    def device_extras(self) -> tuple[str, ...]:
+        """The targets for which it has an extra such as `device-gfx1100`."""
+        named = (extra for extra in self.extras if extra.startswith("device-gfx"))
+        return targets.in_order(extra.removeprefix("device-") for extra in named)
+
 
 @dataclass(frozen=True, eq=False)
 class Library:
@@ -82,6 +88,8 @@ class Build:
     """The kpack archives that no given library refers to."""
     sizes: Mapping[str, int]
     """Of every file, by path."""
+    not_libraries: frozenset[str]
+    """The files that have only a library's name, such as an empty one or a linker script."""
 
     @property
     def awaits_device_wheels(self) -> set[Package]:
@@ -123,7 +131,7 @@ class Finding(Record, frozen=True):
 
 
 class Part(Record, frozen=True):
-    """A library, or a folder of kernel files, and the targets that it has code for."""
+    """A library, a folder of kernel files or a package's extras, and the targets that it serves."""
 
     path: str
     component: str
@@ -147,9 +155,19 @@ class Inspection(Record, frozen=True, kw_only=True):
     packages: dict[str, str]
     libraries: tuple[Part, ...]
     kernel_files: tuple[Part, ...]
+    device_extras: tuple[Part, ...]
     findings: tuple[Finding, ...]
     lost: tuple[Loss, ...] | None = None
     """None if there was no earlier build to compare with."""
 
-    def messages(self, status: Status) -> list[str]:
-        return list(dict.fromkeys(one.message for one in self.findings if one.status is status))
+    @property
+    def targets_by_component(self) -> dict[tuple[str, Check], set[str]]:
+        found: dict[tuple[str, Check], set[str]] = {}
+        for check, parts in (
+            (Check.DEVICE_CODE, self.libraries),
+            (Check.KERNEL_FILES, self.kernel_files),
+            (Check.DEVICE_WHEELS, self.device_extras),
+        ):
+            for part in (part for part in parts if part.targets):
+                found.setdefault((part.component, check), set()).update(part.targets)
+        return found

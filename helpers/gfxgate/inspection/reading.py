@@ -30,7 +30,8 @@ def read(paths: Sequence[Path]) -> Build:
                     archives[file.path] = kpack.read_archive(region)
             except UnknownLayout as error:
                 archives[file.path], unknown[file.path] = {}, f"for {file.path}, {error}"
-        libraries = tuple(_library(file, archives, unknown) for file in files if _is_library(file))
+        named = [file for file in files if file.open and _LIBRARY.search(file.path)]
+        libraries = tuple(_library(file, archives, unknown) for file in named if _is_library(file))
     referred_to = {path for library in libraries for path in library.archives or ()}
     others = tuple(
         Library(
@@ -42,7 +43,13 @@ def read(paths: Sequence[Path]) -> Build:
         for file in files
         if file.path in archives and file.path not in referred_to
     )
-    return Build(packages, libraries, others, {file.path: file.size for file in files})
+    return Build(
+        packages,
+        libraries,
+        archives=others,
+        sizes={file.path: file.size for file in files},
+        not_libraries=frozenset({file.path for file in named} - {one.path for one in libraries}),
+    )
 
 
 def _packages_of(sources: Sequence[inputs.Source]) -> dict[str, Package]:
@@ -59,9 +66,7 @@ def _packages_of(sources: Sequence[inputs.Source]) -> dict[str, Package]:
 
 
 def _is_library(file: File) -> bool:
-    """A linker script also ends in .so, so the first bytes decide."""
-    if not file.open or not _LIBRARY.search(file.path):
-        return False
+    assert file.open
     with _naming(file), file.open() as stream:
         return stream.read(len(binaries.ELF)).startswith((binaries.ELF, binaries.PE))
 

@@ -5,11 +5,6 @@ import struct
 from dataclasses import dataclass
 from typing import IO, Any
 
-from gfxgate.files import MEGABYTE
-
-MOST_TABLE_BYTES = 32 * MEGABYTE
-"""The limit on any one read. Only headers and tables are read, never the code itself."""
-
 
 class Damaged(Exception):
     """The file contradicts its own format. The message is a clause that says how."""
@@ -42,10 +37,11 @@ class Region:
         self.stream.seek(self.start)
         return self.stream.read(min(most, self.size))
 
-    def read(self) -> bytes:
-        if self.size > MOST_TABLE_BYTES:
-            raise Damaged(f"{self.name} is over the limit of {MOST_TABLE_BYTES // MEGABYTE} MB")
+    def read(self, most_kb: int) -> bytes:
+        if self.size > most_kb << 10:
+            raise Damaged(f"{self.name} is over the limit of {most_kb:,} KB")
         return self.head(self.size)
 
     def unpack(self, layout: str, name: str) -> tuple[Any, ...]:
-        return struct.unpack(layout, self.part(0, struct.calcsize(layout), name).read())
+        size = struct.calcsize(layout)
+        return struct.unpack(layout, self.part(0, size, name).head(size))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from gfxgate.inspection import targets
 from gfxgate.inspection.model import Check, Inspection, Status
+from gfxgate.records import Verdict
 from gfxgate.text import count, some
 
 _WIDTH = 100
@@ -25,7 +26,7 @@ def lines(found: Inspection) -> Iterator[str]:
     remarks = [
         f"{_CELLS[status].capitalize()}: {message}"
         for status in _LISTED
-        for message in found.messages(status)
+        for message in _merged(found, status)
     ]
     remarks += (
         f"Lost: {loss.component}{_SUFFIXES[loss.check]} had {', '.join(loss.targets)}"
@@ -36,26 +37,33 @@ def lines(found: Inspection) -> Iterator[str]:
     yield from ["", _conclusion(found)]
 
 
+def _merged(found: Inspection, status: Status) -> Iterator[str]:
+    """The messages of this status, with those that differ only in their target made into one."""
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for one in (one for one in found.findings if one.status is status):
+        before, named, after = one.message.partition(f" for {one.target}" if one.target else "\0")
+        groups[before, after] += [one.target] if named else []
+    for (before, after), own in groups.items():
+        yield f"{before} for {', '.join(own)}{after}" if own else before
+
+
 def _grid(found: Inspection) -> Iterator[str]:
-    rows: defaultdict[str, dict[str, Status]] = defaultdict(dict)
+    rows: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for one in sorted(found.findings, key=lambda one: -one.status.rank):  # The worst stays.
         if one.target:
-            rows[one.component + _SUFFIXES[one.check]][one.target] = one.status
+            rows[one.component + _SUFFIXES[one.check]][one.target] = _CELLS[one.status]
     table = [["Component", *found.targets]]
-    table += ([name, *(_CELLS[rows[name][t]] for t in found.targets)] for name in sorted(rows))
+    table += ([name, *(rows[name].get(t, "-") for t in found.targets)] for name in sorted(rows))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         yield "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
 def _targets_by_component(found: Inspection) -> Iterator[str]:
-    rows: defaultdict[str, set[str]] = defaultdict(set)
-    for check, parts in (
-        (Check.DEVICE_CODE, found.libraries),
-        (Check.KERNEL_FILES, found.kernel_files),
-    ):
-        for part in (part for part in parts if part.targets):
-            rows[part.component + _SUFFIXES[check]].update(part.targets)
+    rows = {
+        component + _SUFFIXES[check]: own
+        for (component, check), own in found.targets_by_component.items()
+    }
     if not rows:
         yield "No AMD device code was found."
         return
@@ -73,11 +81,12 @@ def _targets_by_component(found: Inspection) -> Iterator[str]:
 
 def _conclusion(found: Inspection) -> str:
     subject = f" for {found.family}" if found.family else ""
-    if gaps := found.messages(Status.MISSING):
+    if gaps := list(_merged(found, Status.MISSING)):
         components = (one.component for one in found.findings if one.status is Status.MISSING)
         return f"Failed{subject}: {count(len(gaps), 'gap')}, in {some(dict.fromkeys(components))}."
-    if found.messages(Status.UNKNOWN):
+    if found.verdict is Verdict.INCOMPLETE:
         return f"Unknown{subject}: a part of the build is in a layout that gfxgate cannot read."
-    scope = " in what could be checked" if found.messages(Status.NOT_CHECKED) else ""
+    is_partial = any(one.status is Status.NOT_CHECKED for one in found.findings)
+    scope = " in what could be checked" if is_partial else ""
     advice = "" if found.family else " Give --family to check its targets."
     return f"Inspected, not tested: no gap{subject}{scope}.{advice}"
