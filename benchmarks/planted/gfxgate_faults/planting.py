@@ -68,13 +68,25 @@ def planted(fault: Fault) -> Iterator[None]:
         yield
 
 
+def _as_operand(name: str, given: Given) -> Any:
+    """A wrapper is given the 2 of `x * 2` as a number, and the sound kernel needs a tensor."""
+    if not isinstance(number := given[name], int | float | complex):
+        return number
+    exact = torch.tensor(number, dtype=type(number))
+    other = given.get("other" if name == "self" else "self", exact)
+    kind = torch.result_type(other, number)
+    return exact if torch.result_type(other, exact) == kind else exact.to(kind)
+
+
 def _wrapper(fault: Fault, name: str) -> Callable[..., Any]:
     original = torch.library.get_kernel(f"aten::{name}", fault.key)
     arguments = operator(name)._schema.arguments
     defaults = {one.name: one.default_value for one in arguments if one.has_default_value()}
+    operands = [one.name for one in arguments if str(one.type) == "Tensor"]
 
     def wrapper(keys: Any, *args: Any, **kwargs: Any) -> Any:
         def sound(given: Given) -> Any:
+            given = given | {key: _as_operand(key, given) for key in operands}
             positional = [given[one.name] for one in arguments[: len(args)]]
             return original.call_boxed(keys, *positional, **{key: given[key] for key in kwargs})
 
