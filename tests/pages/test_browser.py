@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 import recorded
 from gfxgate.records import Stop
-from gfxgate.reports import html, index
+from gfxgate.reports import html, index, terminal
 from gfxgate.reports.model import Report
 from gfxgate.results import merge
 from gfxgate.results.baseline import CellBaseline, Since
@@ -218,3 +218,32 @@ def test_what_does_not_fit_is_named_and_new_failures_fit_first(tmp_path, page, m
     assert "no room for its traceback" in page.locator(".item").last.text_content()
     page.fill("#search", "test_old_62")
     assert words(page.locator("#tests .test p")) == ["failed known Its reason is in results.jsonl."]
+
+
+def test_a_wrong_call_is_shown_with_what_it_shares_and_its_repro(tmp_path, page, capsys):
+    def wrong(test, operator, traits):
+        message = f"""gfxgate_aten.WrongResult: aten.{operator} gave a wrong result
+call: aten.{operator}.default(self=bfloat16[64, 64])
+output: out
+error: the values are 2% too large
+traits: bfloat16, {traits}"""
+        return raised(test, message, function="check")
+
+    failures = [wrong(f"test_mm_{n}", "mm", "transposed, forward") for n in range(2)]
+    folder = record(tmp_path, [*failures, wrong("test_bmm", "bmm", "backward")])
+    visit(page, folder / "report.html")
+    assert words(page.locator(".shared")) == [
+        "What all the wrong calls share: only bfloat16",
+        "only bfloat16, transposed",
+    ]
+    call = "aten.bmm.default(self=bfloat16[64, 64])"
+    page.click(f".cause:nth-of-type(2) .call:has-text('{call}: the values are 2% too large')")
+    assert (
+        words(page.locator(".command:visible"))[1] == "gfxgate repro . test_a.py::TestA::test_bmm"
+    )
+
+    merged = merge.one(str(folder))
+    terminal.show(Report.of(merged.run, merged.results), folder)
+    for text in (capsys.readouterr().out, (folder / "summary.md").read_text("utf-8")):
+        for phrase in (call, "only bfloat16, transposed", "calls share: ", "gfxgate repro "):
+            assert phrase in text

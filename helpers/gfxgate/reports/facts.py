@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
+from urllib.parse import quote
 
 from gfxgate.records import Gpu, Host, Run
+from gfxgate.text import is_link
 
 
 class Fact(NamedTuple):
@@ -14,8 +16,10 @@ class Fact(NamedTuple):
     """An http(s) address, or nothing."""
 
 
-def is_web_address(text: str) -> bool:
-    return text.startswith(("https://", "http://"))
+def href(address: str) -> str:
+    """A web address with its spaces and brackets quoted, or nothing for any other text."""
+    quoted = quote(address, safe="%/:=&?~#+!$,;@", errors="replace")
+    return quoted if is_link(quoted) else ""
 
 
 def tested(run: Run) -> list[Fact]:
@@ -44,8 +48,7 @@ def location(run: Run) -> list[Fact]:
     facts = []
     for host in run.hosts:
         label = f"Shard {host.shard}" if len({one.shard for one in run.hosts}) > 1 else "Host"
-        link = host.job_url if is_web_address(host.job_url) else ""
-        facts += [Fact(label, _host(host), link)]
+        facts += [Fact(label, _host(host), href(host.job_url))]
     if not any(host.gpus for host in run.hosts):
         facts += [Fact("GPUs", ", ".join(map(_gpu, run.gpus)))]
     facts += [Fact("Driver", run.driver)]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from gfxgate.records import Rule
 from gfxgate.reports import capabilities, facts, pages
-from gfxgate.reports.model import Aside, CellReport, Finding, Report, Status
+from gfxgate.reports.model import CellReport, Finding, Notice, Report, Status
 from gfxgate.results import measured, tracebacks
 from gfxgate.results.causes import Signature
 from gfxgate.results.outcomes import Outcome
 from gfxgate.rules.conditions import release
 
 MOST_ROWS = 3000
-MOST_ROWS_OF_AN_ASIDE = 500
+MOST_ROWS_OF_A_NOTICE = 500
 MOST_BYTES_IN_FULL = 6_000_000
 """Rows have their tracebacks and output until they add up to this, and then only their messages."""
 MOST_BYTES = 7_000_000
@@ -23,11 +23,11 @@ ROWS_BUILT_AT_ONCE = 200
 
 @dataclass
 class _Listing:
-    """The findings of a cause or an aside, and the rows that the page has for them."""
+    """The findings of a cause or a notice, and the rows that the page has for them."""
 
     name: str
     findings: Sequence[Finding]
-    aside: Aside | None = None
+    notice: Notice | None = None
     rows: dict[int, str] = field(default_factory=dict)
     """By position among the findings."""
 
@@ -54,10 +54,10 @@ def render(report: Report) -> str:
         (cause, _Listing(f"cause-{number}", cause.findings))
         for number, cause in enumerate(report.causes)
     ]
-    asides = [_Listing(aside.value, own, aside) for aside, own in report.asides.items() if own]
-    _fill([*(listing for _, listing in causes), *asides], report.several)
+    notices = [_Listing(notice.value, own, notice) for notice, own in report.asides.items() if own]
+    _fill([*(listing for _, listing in causes), *notices], report.several)
     names: dict[Signature | str, str] = {cause.signature: one.name for cause, one in causes}
-    names |= {listing.name: listing.name for listing in asides}
+    names |= {listing.name: listing.name for listing in notices}
     channels = {cell.run.cell.channel for cell in report.cells}
     return pages.render(
         "report/report.html",
@@ -65,8 +65,8 @@ def render(report: Report) -> str:
         index=report.index.packed(names, {status.value: status.words for status in Status}),
         causes=[(cause, listing) for cause, listing in causes if listing.rows],
         failures_left_out=sum(listing.left_out for _, listing in causes),
-        asides=asides,
-        kinds=dict.fromkeys([*report.statuses, *Outcome, *Aside]),
+        notices=notices,
+        kinds=dict.fromkeys([*report.statuses, *Outcome, *Notice]),
         channels=sorted(channels, key=lambda channel: (release(channel) or (99,), channel)),
         grid=_grid(report),
         rules=_rules(report),
@@ -84,11 +84,11 @@ def _fill(listings: list[_Listing], several: bool) -> None:
     for listing, position in _by_priority(listings):
         if rows == MOST_ROWS or size > MOST_BYTES:
             return
-        if listing.aside and len(listing.rows) == MOST_ROWS_OF_AN_ASIDE:
+        if listing.notice and len(listing.rows) == MOST_ROWS_OF_A_NOTICE:
             continue
         listing.rows[position] = row = render_row(
             listing.findings[position],
-            listing.aside,
+            listing.notice,
             several=several,
             in_full=size < MOST_BYTES_IN_FULL,
             deferred=rows >= ROWS_BUILT_AT_ONCE,

@@ -4,7 +4,7 @@ import base64
 import gzip
 from array import array
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import sub
@@ -25,7 +25,7 @@ class Note(NamedTuple):
 
     outcome: Outcome
     kind: str = ""
-    """A failure's status, or the aside that lists it."""
+    """A failure's status, or the notice that lists it."""
     reason: str = ""
     rule: RuleNote | None = None
     cause: Signature | None = None
@@ -100,7 +100,7 @@ class ResultIndex:
     def packed(self, listings: Mapping[Signature | str, str], statuses: Mapping[str, str]) -> str:
         """JSON in gzip in base64, as page/report/results.js reads it.
 
-        `listings` has the page's name for each cause and aside, and `statuses` the words for each
+        `listings` has the page's name for each cause and notice, and `statuses` the words for each
         status.
         """
         rules = dict.fromkeys(note.rule for note in self._notes if note.rule)
@@ -120,7 +120,27 @@ class ResultIndex:
             "notes": notes,
             "cells": [_encoded(column) for column in self._columns],
         }
-        return base64.b64encode(gzip.compress(msgspec.json.encode(document), 2, mtime=0)).decode()
+        return _packed(document)
+
+
+def rewritten(packed: str, change: Callable[[str], str]) -> str:
+    """A packed index in which `change` has been applied to each reason and each rule."""
+    parts = msgspec.json.decode(
+        gzip.decompress(base64.b64decode(packed)), type=dict[str, msgspec.Raw]
+    )
+    notes = [
+        (outcome, kind, reason and change(reason), *rest)
+        for outcome, kind, reason, *rest in msgspec.json.decode(parts["notes"])
+    ]
+    rules = [
+        {name: change(text) for name, text in rule.items()}
+        for rule in msgspec.json.decode(parts["rules"])
+    ]
+    return _packed({**parts, "notes": notes, "rules": rules})
+
+
+def _packed(document: Mapping[str, object]) -> str:
+    return base64.b64encode(gzip.compress(msgspec.json.encode(document), 2, mtime=0)).decode()
 
 
 def _note(result: Result, listed: Listed) -> Note:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from urllib.parse import quote
 
 from gfxgate.reports import capabilities, facts
 from gfxgate.reports.facts import Fact
@@ -62,13 +61,13 @@ def _lines(report: Report) -> Iterator[str]:
         log = "\n".join(first_line(line) for line in cell.run.kernel_log[-_MOST_LINES:])
         yield from ("", f"The kernel log of {code(cell.name)} ends:", "", block(log))
     yield from _failures(report)
-    for aside, findings in report.asides.items():
+    for notice, findings in report.asides.items():
         tests = by_test(findings)
         lines = [
             _test(report, own) + (f": {code(own[0].error)}" if own[0].error else "")
             for own in tests[:_MOST_LINES]
         ]
-        yield from _listed(aside.heading, lines, len(findings), len(tests) - len(lines))
+        yield from _listed(notice.heading, lines, len(findings), len(tests) - len(lines))
     yield from _skip_reasons(report)
     yield from _missing_capabilities(report)
     unavailable = sorted({name for cell in report.cells for name in cell.run.unavailable})
@@ -92,9 +91,7 @@ def _cell_row(cell: CellReport) -> Sequence[str]:
 
 
 def _linked(text: str, address: str) -> str:
-    if not facts.is_web_address(address):
-        return text
-    return f"[{text}]({quote(address, safe='%/:=&?~#+!$,;@')})"
+    return f"[{text}]({link})" if (link := facts.href(address)) else text
 
 
 def _test(report: Report, findings: list[Finding]) -> str:
@@ -111,6 +108,8 @@ def _test(report: Report, findings: list[Finding]) -> str:
 def _failures(report: Report) -> Iterator[str]:
     if report.causes:
         yield from ("", f"### Failures by cause ({len(report.failures):,})", "")
+    if report.shared:
+        yield from (f"What the wrong calls share: {code(report.shared)}", "")
     for cause in report.causes[:_MOST_CAUSES]:
         yield from _cause(report, cause)
     if rest := report.causes[_MOST_CAUSES:]:
@@ -127,7 +126,13 @@ def _cause(report: Report, cause: Cause) -> Iterator[str]:
     if len(tests) > _MOST_TESTS:
         where = f"; in all, in {some(map(code, cause.cells))}" if report.several else ""
         yield f"  - and {len(tests) - _MOST_TESTS:,} more{where}"
-    yield f"  - Rerun: {code(cause.findings[0].command, 2000)}"
+    first = cause.findings[0]
+    if call := first.wrong_call:
+        repro = first.repro_command(first.cell.folder if report.several else "")
+        shared = f"; {code(cause.shared)}" if cause.shared else ""
+        yield f"  - Wrong call: {code(call.call, 600)}: {code(call.error)}{shared}"
+        yield f"  - Write a repro, in the report's folder: {code(repro, 2000)}"
+    yield f"  - Rerun: {code(first.command, 2000)}"
 
 
 def _skip_reasons(report: Report) -> Iterator[str]:

@@ -14,8 +14,9 @@ from gfxgate.results.causes import Signature, error_of, pattern_of, signature_of
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
 from gfxgate.results.verdict import executed, worst
 from gfxgate.results.wheels import WAIVED
+from gfxgate.results.wrong_calls import WrongCall, shared_traits, wrong_call
 from gfxgate.rules.conditions import inherited
-from gfxgate.text import Word, count, first_line
+from gfxgate.text import Word, count, first_line, shell_command
 
 
 class Status(Word):
@@ -30,7 +31,7 @@ class Status(Word):
         return self.value.replace("-", " ")
 
 
-class Aside(Word):
+class Notice(Word):
     """The lists of results that deserve a look although they are no failures."""
 
     SUSPECT = "suspect"
@@ -47,20 +48,24 @@ class Aside(Word):
 
 
 _HEADINGS = {
-    Aside.SUSPECT: "In flight when a GPU or the machine died",
-    Aside.CRASHED_THEN_PASSED: "Crashed, then passed",
-    Aside.FLAKY: "Flaky",
-    Aside.FIXED: "Fixed since the baseline",
-    Aside.XPASSED: "Passed although a rule expects them to fail",
-    Aside.EXCUSED: "Failed as a rule expects",
-    Aside.NOT_RUN: "Not run",
+    Notice.SUSPECT: "In flight when a GPU or the machine died",
+    Notice.CRASHED_THEN_PASSED: "Crashed, then passed",
+    Notice.FLAKY: "Flaky",
+    Notice.FIXED: "Fixed since the baseline",
+    Notice.XPASSED: "Passed although a rule expects them to fail",
+    Notice.EXCUSED: "Failed as a rule expects",
+    Notice.NOT_RUN: "Not run",
 }
-_ASIDE_OF = {
-    Outcome.FLAKY: Aside.FLAKY,
-    Outcome.XPASSED: Aside.XPASSED,
-    Outcome.NOT_RUN: Aside.NOT_RUN,
+_NOTICE_OF = {
+    Outcome.FLAKY: Notice.FLAKY,
+    Outcome.XPASSED: Notice.XPASSED,
+    Outcome.NOT_RUN: Notice.NOT_RUN,
 }
-_STATUS_OF = {Change.NEW: Status.NEW, Change.KNOWN: Status.KNOWN, None: Status.NEVER_COMPARED}
+_STATUS_OF = {
+    Change.NEW: Status.NEW,
+    Change.KNOWN: Status.KNOWN,
+    None: Status.NEVER_COMPARED,
+}
 _LISTED_FIRST = {status: rank for rank, status in enumerate([*Status, None])}
 
 
@@ -130,7 +135,7 @@ class CellReport:
 
 @dataclass(frozen=True)
 class Finding:
-    """A result that the reports list: a failure, or an entry of an aside."""
+    """A result that the reports list: a failure, or an entry of a notice."""
 
     cell: CellReport
     result: Result
@@ -144,6 +149,16 @@ class Finding:
     @cached_property
     def command(self) -> str:
         return commands.rerun(self.cell.run, [self.result.id], self.result.variant)
+
+    @cached_property
+    def wrong_call(self) -> WrongCall | None:
+        """The aten call that gave a wrong result, if gfxgate's own check found one."""
+        return wrong_call(self.result.message)
+
+    def repro_command(self, folder: str) -> str:
+        """`folder` is that of its cell, as seen from the page or summary that shows the command."""
+        words = ["gfxgate", "repro", folder.rstrip("/") or ".", self.result.id]
+        return shell_command(words, self.cell.run.cell.os)
 
     @property
     def mark(self) -> str:
@@ -180,6 +195,11 @@ class Cause:
     def statuses(self) -> Counter[Status]:
         return Counter(finding.status for finding in self.findings if finding.status)
 
+    @property
+    def shared(self) -> str:
+        """What its wrong calls have in common, such as "only bfloat16, backward"."""
+        return _shared(self.findings)
+
 
 @dataclass
 class Report:
@@ -191,7 +211,7 @@ class Report:
     parent: str = ""
     """The address of the night's page, if this is the report of one of its cells."""
     failures: list[Finding] = field(default_factory=list)
-    asides: dict[Aside, list[Finding]] = field(default_factory=lambda: {key: [] for key in Aside})
+    asides: dict[Notice, list[Finding]] = field(default_factory=lambda: {key: [] for key in Notice})
     index: ResultIndex = field(default_factory=ResultIndex)
 
     @classmethod
@@ -209,9 +229,9 @@ class Report:
                 report.failures.append(failure := _failure(cell, result, position, baseline))
                 listed[position] = Listed(str(failure.status or ""), failure.signature)
                 cell.new += failure.status is Status.NEW
-            if aside := _aside(result, baseline):
-                report.asides[aside].append(Finding(cell, result, position))
-                listed.setdefault(position, Listed(aside.value))
+            if notice := _notice(result, baseline):
+                report.asides[notice].append(Finding(cell, result, position))
+                listed.setdefault(position, Listed(notice.value))
         report.index.add(results, listed)
         return report
 
@@ -262,6 +282,12 @@ class Report:
     def causes(self) -> list[Cause]:
         return by_cause(self.failures)
 
+    @property
+    def shared(self) -> str:
+        """What the wrong calls of several causes have in common."""
+        several = sum(bool(cause.findings[0].wrong_call) for cause in self.causes) > 1
+        return _shared(self.failures) if several else ""
+
     def faults(self) -> Iterator[tuple[str, str]]:
         """What went wrong that is no test's fault, each with its cell's name."""
         yield from (("", problem) for problem in self.problems)
@@ -298,6 +324,10 @@ def tally(counts: dict[Outcome, int] | dict[Status, int]) -> str:
     )
 
 
+def _shared(findings: Iterable[Finding]) -> str:
+    return shared_traits(finding.result.message for finding in findings if finding.wrong_call)
+
+
 def _logs(results: Iterable[Result]) -> dict[str, list[str]]:
     """A worker runs one file in one variant, so any of its results tells which."""
     by_worker = {attempt.worker: result for result in results for attempt in result.attempts}
@@ -317,13 +347,13 @@ def _failure(
     return Finding(cell, result, position, _STATUS_OF[baseline.change(result)], str(since))
 
 
-def _aside(result: Result, baseline: CellBaseline | None) -> Aside | None:
+def _notice(result: Result, baseline: CellBaseline | None) -> Notice | None:
     if result.outcome is Outcome.PASSED:
-        return Aside.FIXED if baseline and baseline.change(result) is Change.FIXED else None
+        return Notice.FIXED if baseline and baseline.change(result) is Change.FIXED else None
     if result.suspect:
-        return Aside.SUSPECT
+        return Notice.SUSPECT
     if result.crashed_then_passed:
-        return Aside.CRASHED_THEN_PASSED
+        return Notice.CRASHED_THEN_PASSED
     if result.outcome is Outcome.XFAILED and result.rule:
-        return Aside.EXCUSED
-    return _ASIDE_OF.get(result.outcome)
+        return Notice.EXCUSED
+    return _NOTICE_OF.get(result.outcome)

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 from jinja2.bccache import Bucket
 
-from gfxgate.reports.facts import is_web_address
+from gfxgate.reports.facts import href
 from gfxgate.text import characters_cut, clip, count, duration, printable
 
 
@@ -51,8 +51,8 @@ def _environment() -> jinja2.Environment:
         "duration": duration,
         "count": count,
         "clip": clip,
+        "href": href,
         "number": "{:,}".format,
     }
-    environment.tests["web_address"] = is_web_address
     environment.tests["cut"] = characters_cut
     return environment

@@ -7,14 +7,14 @@ from pathlib import Path
 from gfxgate import console
 from gfxgate.records import THIS_OS, Run
 from gfxgate.reports import facts
-from gfxgate.reports.model import Aside, Cause, Finding, Report, by_test, tally
+from gfxgate.reports.model import Cause, Finding, Notice, Report, by_test, tally
 from gfxgate.results import measured, tracebacks
 from gfxgate.results.outcomes import FAILURES
 from gfxgate.text import clip, count, duration, shell_command, some
 
 FEW_FAILURES = 5
 """Up to this many are printed with their tracebacks and output."""
-_MOST_CAUSES, _MOST_TESTS, _MOST_ASIDES, _MOST_OUTPUT = 10, 5, 3, 3000
+_MOST_CAUSES, _MOST_TESTS, _MOST_NAMED, _MOST_OUTPUT = 10, 5, 3, 3000
 
 
 def show(report: Report, folder: Path, verbose: bool = False) -> None:
@@ -33,9 +33,11 @@ def _lines(report: Report, folder: Path, verbose: bool) -> Iterator[str]:
     if rest := report.causes[len(causes) :]:
         statuses = tally(sum((cause.statuses for cause in rest[1:]), rest[0].statuses))
         yield f"\nand {count(len(rest), 'more cause')}" + (f" ({statuses})" if statuses else "")
+    if report.shared:
+        yield f"\nWhat the wrong calls share: {report.shared}"
     yield ""
-    for aside, findings in report.asides.items():
-        yield from _aside(report, aside, findings, verbose)
+    for notice, findings in report.asides.items():
+        yield from _notice(report, notice, findings, verbose)
     for cell in report.cells:
         if report.several:
             yield f"{cell.verdict:<10} {cell.name}: {cell.reason}"
@@ -69,6 +71,9 @@ def _cause(report: Report, cause: Cause, verbose: bool) -> Iterator[str]:
     yield f"\ncause: {cause.findings[0].error or cause.signature.message}"
     if cause.signature.context:
         yield f"       {cause.signature.context}"
+    if call := cause.findings[0].wrong_call:
+        yield f"       {call.call}"
+        yield f"       {'; '.join(filter(None, [call.error, cause.shared]))}"
     tests = by_test(cause.findings)
     shown = tests if verbose else tests[:_MOST_TESTS]
     yield from (f"  {own[0].result.outcome:<9} {_name(report, own)}" for own in shown)
@@ -77,16 +82,18 @@ def _cause(report: Report, cause: Cause, verbose: bool) -> Iterator[str]:
         yield f"  and {len(tests) - len(shown):,} more{statuses}"
 
 
-def _aside(report: Report, aside: Aside, findings: list[Finding], verbose: bool) -> Iterator[str]:
+def _notice(
+    report: Report, notice: Notice, findings: list[Finding], verbose: bool
+) -> Iterator[str]:
     tests = by_test(findings)
-    if tests and aside is Aside.NOT_RUN:
+    if tests and notice is Notice.NOT_RUN:
         why = f" ({findings[0].error})" if findings[0].error else ""
-        yield f"{aside.heading}: {some((own[0].result.label for own in tests), _MOST_ASIDES)}{why}"
+        yield f"{notice.heading}: {some((own[0].result.label for own in tests), _MOST_NAMED)}{why}"
     elif tests:
-        shown = tests if verbose else tests[:_MOST_ASIDES]
+        shown = tests if verbose else tests[:_MOST_NAMED]
         lines = [": ".join(filter(None, [_name(report, own), own[0].error])) for own in shown]
         lines += [f"and {len(tests) - len(shown):,} more"] if len(tests) > len(shown) else []
-        yield f"{aside.heading}: " + "\n  ".join(lines if len(lines) == 1 else ["", *lines])
+        yield f"{notice.heading}: " + "\n  ".join(lines if len(lines) == 1 else ["", *lines])
 
 
 def _name(report: Report, findings: list[Finding]) -> str:
@@ -118,10 +125,13 @@ def _next_steps(report: Report, folder: Path) -> Iterator[str]:
     """A run has just become the last one made here. A merged one may be from any machine."""
     first = report.causes[0].findings[0]
     test = first.result.id
+    wrong = next((one for one in report.failures if one.wrong_call), None)
     if report.decided is None:
-        commands = [["debug", test], ["issue"]]
+        commands = [["repro", wrong.result.id]] if wrong else []
+        commands += [["debug", test], ["issue"]]
     else:
-        commands = [["replay", str(folder / first.cell.folder), test], ["issue", str(folder)]]
+        commands = [["repro", str(folder / wrong.cell.folder), wrong.result.id]] if wrong else []
+        commands += [["replay", str(folder / first.cell.folder), test], ["issue", str(folder)]]
     yield "Next:"
     yield from (f"  {shell_command(['gfxgate', *words], THIS_OS)}" for words in commands)
 

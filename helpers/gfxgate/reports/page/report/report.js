@@ -71,11 +71,6 @@ function showAndScroll() {
   if (last) (panels.find((panel) => panel.id === last) ?? items.find((item) => item.open && keyOf(item) === last))?.scrollIntoView();
 }
 
-function keepClearOfTheBar() {
-  const bar = document.querySelector("nav");
-  document.documentElement.style.scrollPaddingTop = getComputedStyle(bar).position === "sticky" ? `${bar.offsetHeight + 8}px` : "";
-}
-
 function toggleFilter(name, value) {
   change({ [name]: readAddress()[name] === value ? "" : value });
 }
@@ -113,7 +108,6 @@ document.addEventListener("click", (event) => {
 addEventListener("popstate", showAndScroll);
 // The browser's own "find in page" opens rows too.
 document.addEventListener("toggle", ({ target }) => target.open && buildBody(target), true);
-new ResizeObserver(keepClearOfTheBar).observe(document.querySelector("nav"));
 
 if (all(".tile").length > MOST_TILES_ON_A_PHONE && matchMedia("(max-width: 40rem)").matches) byId("cells").open = false;
 keepClearOfTheBar();

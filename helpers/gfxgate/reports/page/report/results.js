@@ -45,7 +45,7 @@ function filesOf(tests) {
   return { files: [...numbers.keys()], fileOf, wholeFiles };
 }
 
-// How many results a cause or an aside has: in all, of each status, and in each cell.
+// How many results a cause or a notice has: in all, of each status, and in each cell.
 class Tally {
   total = 0;
   kinds = {};

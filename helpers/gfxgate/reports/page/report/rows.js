@@ -1,4 +1,4 @@
-// The rows of failures and asides, and the groups that hold them. They are in the page already.
+// The rows of failures and notices, and the groups that hold them. They are in the page already.
 
 const MOST_ROWS_TO_UNFOLD = 200;
 const ENTITIES = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&#34;": '"', "&#39;": "'" };
