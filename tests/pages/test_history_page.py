@@ -1,12 +1,16 @@
 """The site of `gfxgate history page`, in a real browser."""
 
+import itertools
 import json
 from pathlib import Path
 
-from gfxgate.records import Host, Stop
-from nights import BLOCKED, build, day, of_letter
+from msgspec.structs import replace
+
+from gfxgate.records import Gpu, Host, Stop
+from gfxgate.results.outcomes import Attempt, Outcome
+from nights import BLOCKED, CELL, build, day, of_letter
 from nights import nights as nights
-from pages.reading import ATTACK
+from pages.reading import ATTACK, shown
 from recorded import result
 
 JOB = "https://ci.invalid/jobs/7"
@@ -87,3 +91,80 @@ def test_the_site_replaces_only_itself(nights):
     for out in ("site", "site/index.html"):
         nights.history("page", "--out", out).exits(2, "is not a history page")
     assert Path("site/index.html").read_text() == "mine"
+
+
+def opened(nights, page, *words):
+    nights.history("page", "--out", "site", *words).exits(0)
+    page.goto(Path("site/index.html").absolute().as_uri())
+
+
+def test_a_square_leads_to_the_shard_that_failed_or_to_its_cell_in_a_folder(nights, page):
+    for night, shard in itertools.product((1, 2, 3), (1, 2)):
+        hosts = (Host(job_url=f"{JOB}/{shard}" * (night == 1), shard=shard),)
+        results = [of_letter(f"test_{shard}", " fp"[shard])]
+        run = nights.run(night, results, shard=(shard, 2), hours=shard / 10, hosts=hosts)
+        (run / "report.html").touch()
+        address = ["--report-url", "https://reports.invalid/3/"] * (night == 3)
+        nights.history("add", run, *address).exits(0)
+    opened(nights, page)
+    assert [one.get_attribute("href") for one in page.locator("#grid .cell").all()] == [
+        f"{JOB}/1",
+        "./../runs/003/report.html",
+        f"https://reports.invalid/3/report.html#cell={CELL.name}",
+    ]
+
+
+def test_the_flakiest_are_ranked_by_their_samples_size_and_age(nights, page):
+    for night in (-110, -109, -108):
+        nights.run(night, [of_letter("test_fixed_long_ago", "r")])
+    nights.play(test_often="prpprprppr", test_fixed_long_ago="p" * 10, test_once=" " * 9 + "r")
+    nights.history("add", "runs").exits(0)
+    opened(nights, page)
+    assert shown(page, "#flaky tbody tr")[0].startswith(
+        f"test_a.py::TestA::test_often 40% 4 of 10 runs {day(10)}"
+    )
+
+
+def test_each_target_of_a_family_gets_its_own_answer(nights, page):
+    for night, target, letter in (
+        (1, "gfx1100", "p"),
+        (1, "gfx1102", "p"),
+        (2, "gfx1102", "f"),
+        (2, "gfx1100", "p"),
+    ):
+        gpus, hours = (Gpu("0", "Radeon", target),), (target == "gfx1100") / 10
+        nights.run(night, [of_letter("test_x", letter)], family="gfx110X", gpus=gpus, hours=hours)
+    nights.history("add", "runs").exits(0)
+    opened(nights, page)
+    for query, night in (("RX 7900", 2), ("RX 7600", 1), ("gfx110X", 1)):
+        page.fill("#filter", query)
+        assert shown(page, ".wheel p > code") == [build(night)]
+
+
+def test_the_site_gives_up_logs_and_then_old_reports_to_stay_within_its_size(nights, page):
+    def publish(night, megabytes):
+        failed = replace(
+            of_letter("test_x", "f"), attempts=(Attempt(Outcome.FAILED, worker="bad"),)
+        )
+        run = nights.run(night, [failed, result("test_b.py::test_y")])
+        (run / "logs").mkdir()
+        for worker in ("bad", "1-0001"):
+            (run / "logs" / f"{worker}.log").write_text(f"{worker:<9}\n" * 35_000)
+        nights.gfxgate("report", run, "--out", f"report{night}").exits(0)
+        nights.history("add", run).exits(0)
+        opened(nights, page, "--report", f"report{night}", "--max-size", megabytes)
+        kept = [path for path in Path("site").rglob("*") if path.is_file()]
+        assert sum(path.stat().st_size for path in kept) <= megabytes * 1_000_000
+        return sorted(f"{path.parts[2][:10]} {path.stem}" for path in kept if path.suffix == ".log")
+
+    Path("site/reports/mine").mkdir(parents=True)
+    assert publish(1, 2) == [f"{day(1)} 1-0001", f"{day(1)} bad"]
+    assert publish(2, 1) == [f"{day(1)} bad", f"{day(2)} bad"]
+    page.locator("#grid .cell").first.click()
+    page.click("#subject a")
+    page.click("#logs a:has-text('1-0001')")
+    assert page.inner_text("h1") == "That file is not on this site"
+    assert publish(3, 1) == [f"{day(2)} bad", f"{day(3)} bad"]
+    assert page.locator("#grid .cell[href]").count() == 2
+    assert Path("site/reports/mine").is_dir()
+    nights.history("page", "--out", "site", "--report", "runs").exits(2, "has no report.html")

@@ -17,6 +17,7 @@ from gfxgate.history.questions.runners import runners
 from gfxgate.history.questions.slower import slowdowns
 from gfxgate.history.storage import adding, pruning
 from gfxgate.records import Verdict
+from gfxgate.reports import facts
 from gfxgate.reports.history import text
 from gfxgate.results import attempts, summaries
 from gfxgate.text import count, redact
@@ -64,6 +65,19 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--out", required=True, type=values.path, metavar="DIR", help="the site's folder"
     )
+    parser.add_argument(
+        "--report",
+        type=values.path,
+        metavar="DIR",
+        help="copy this output of `gfxgate report` into the site, and link its cells",
+    )
+    parser.add_argument(
+        "--max-size",
+        type=values.whole(1),
+        default=500,
+        metavar="MB",
+        help="remove old logs and reports to keep the site within this size (500)",
+    )
     question("runners", list_runners)
     for parser in (question("flaky", flaky), question("slower", slower)):
         parser.add_argument(
@@ -89,7 +103,7 @@ def _answer(
 def add(arguments: argparse.Namespace) -> int:
     """Add runs to the history. Exits 4 if some folders could not be read."""
     url = arguments.report_url.strip()
-    if url and (not url.startswith(("https://", "http://")) or redact(url) != url):
+    if url and (not facts.href(url) or redact(url) != url):
         raise BadInput("--report-url is published. Give an http(s) address without credentials.")
     path = file.named_or_default(arguments)
     added = adding.add(path, attempts.found_in(arguments.runs), url)
@@ -149,10 +163,17 @@ def slower(arguments: argparse.Namespace) -> int:
 
 
 def page(arguments: argparse.Namespace) -> int:
-    """Write a static site: cells by night, good wheels, charts, flaky tests and runners."""
+    """Write a static site: the good wheel for each card, what fails, and cells by night."""
     from gfxgate.reports.history import site  # jinja2 is slow to import, and a run needs none.
 
     with file.asked(arguments) as (history, filters):
-        out = Path(arguments.out)
-        written = site.write(out, history, catalog.load(), filters, arguments.max_drop / 100)
+        written = site.write(
+            Path(arguments.out),
+            history,
+            catalog.load(),
+            filters,
+            arguments.max_drop / 100,
+            report=Path(arguments.report) if arguments.report else None,
+            most_megabytes=arguments.max_size,
+        )
     return _answer(arguments, [str(path) for path in written], iter)

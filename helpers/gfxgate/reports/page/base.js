@@ -30,6 +30,14 @@ const badge = (word, text = word) => element("span", { class: `badge ${word}` },
 const chips = (parts) => element("span", { class: "chips" }, ...parts.flatMap((part) => [" ", element("span", {}, part)]));
 const link = (href, text) => (href ? element("a", { href }, text) : text);
 
+// Nothing may scroll to beneath the sticky bar, whose height changes as its controls wrap.
+function keepClearOfTheBar() {
+  const bar = document.querySelector("nav");
+  const measure = () => (document.documentElement.style.scrollPaddingTop = getComputedStyle(bar).position === "sticky" ? `${bar.offsetHeight + 8}px` : "");
+  measure();
+  new ResizeObserver(measure).observe(bar);
+}
+
 byId("theme").addEventListener("click", () => {
   const style = document.documentElement.style;
   const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
