@@ -20,6 +20,7 @@ INTERRUPTED = 130
 _GROUPS = {
     "Test a wheel": {"check": "check", "run": "run", "inspect": "inspect"},
     "Find the cause of a failure": {
+        "repro": "repro",
         "debug": "debug",
         "replay": "investigate",
         "order": "investigate",

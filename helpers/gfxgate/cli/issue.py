@@ -9,7 +9,7 @@ from gfxgate.cli.history import file
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.targets import Targets
 from gfxgate.investigate import issue
-from gfxgate.results import merge
+from gfxgate.results import merge, reproducer
 
 
 def add_commands(commands: Commands) -> None:
@@ -21,13 +21,18 @@ def add_commands(commands: Commands) -> None:
 def print_issue(arguments: argparse.Namespace) -> int:
     """Print Markdown about a run's failures, to paste into a bug tracker.
 
-    RUN may also hold several cells. Secrets and home folders are taken out, and nothing is sent.
+    RUN may also hold several cells, or be a folder that `repro` wrote. Secrets and home folders
+    are taken out, and nothing is sent.
     """
     asked = Targets.of(arguments)
+    folder = Path(asked.path)
+    if not asked.names and (found := reproducer.load(folder)):
+        console.say(issue.of_reproducer(found))
+        return 0
     survey = merge.found_in([asked.path])
     for problem in survey.problems:
         console.warn(problem)
-    console.say(issue.text(survey, asked.names, catalog.load(), _history(arguments)))
+    console.say(issue.text(survey, asked.names, catalog.load(), _history(arguments), folder))
     return 0
 
 

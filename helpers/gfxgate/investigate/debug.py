@@ -16,7 +16,7 @@ from gfxgate.errors import BadInput
 from gfxgate.masking import redact_variable
 from gfxgate.pipeline import steps, worker_config, workers
 from gfxgate.processes import deaths
-from gfxgate.records import THIS_OS, Run, Task, Verdict
+from gfxgate.records import THIS_OS, Gpu, Run, Task, Verdict
 from gfxgate.request import Request
 from gfxgate.results.folder import RunFolder
 from gfxgate.runner import command
@@ -34,18 +34,27 @@ class Foreground:
     test: str
     environ: Mapping[str, str]
     scratch: Path
+    gpus: tuple[Gpu, ...] = ()
+
+    @property
+    def words(self) -> list[str]:
+        """The command that runs the test as a worker would."""
+        config = self.config
+        return command.foreground_command(
+            config.python, config.tree, self.test, self.scratch, config.options.pytest_arg
+        )
+
+    @property
+    def working_directory(self) -> Path:
+        return command.working_directory(self.config.tree, self.scratch)
 
     def run(self, under: str = "") -> int:
         """Run the test on our terminal, and return the exit status for gfxgate."""
-        config = self.config
-        words = command.foreground_command(
-            config.python, config.tree, self.test, self.scratch, config.options.pytest_arg
-        )
         with _ctrl_c_left_to_children():
             status = subprocess.call(
-                [*_wrapper(under, self.environ["PATH"]), *words],
+                [*_wrapper(under, self.environ["PATH"]), *self.words],
                 env=self.environ,
-                cwd=command.working_directory(config.tree, self.scratch),
+                cwd=self.working_directory,
             )
         if status not in _STATUS_OF_PYTEST:
             advice = "" if under else " For its native stack, add --under gdb."
@@ -81,7 +90,7 @@ def opened(request: Request) -> Iterator[Foreground]:
         gpus = workers.pool_for(request, inputs).groups(task.distributed)[0]
         scratch = config.scratch / "debug"
         environ = config.environ_for(task, gpus, scratch)
-        yield Foreground(config, task.ids[0] if task.ids else task.file, environ, scratch)
+        yield Foreground(config, task.ids[0] if task.ids else task.file, environ, scratch, gpus)
 
 
 def _only_task(run: Run) -> Task:

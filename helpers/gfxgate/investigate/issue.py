@@ -17,10 +17,12 @@ from gfxgate.reports.facts import Fact
 from gfxgate.reports.issue import CellsAffected, Section
 from gfxgate.reports.model import CellReport, Finding, by_cause
 from gfxgate.reports.privacy import Scrubber
+from gfxgate.results import reproducer
 from gfxgate.results.baseline import Since
 from gfxgate.results.gaps import DAMAGE, gaps_of
 from gfxgate.results.merge import Survey
 from gfxgate.results.outcomes import FAILURES, Outcome, Result
+from gfxgate.results.reproducer import Reproducer
 from gfxgate.text import some
 
 _PASSES = (Outcome.PASSED, Outcome.XPASSED)
@@ -29,8 +31,14 @@ _WENT_WRONG = (*FAILURES, Outcome.FLAKY, Outcome.XFAILED)
 _QUOTED_HOME = re.compile(r"(?<=[ =])'~/")
 
 
-def text(survey: Survey, names: Sequence[str], catalog: Catalog, history: Path | None) -> str:
-    """The report about the named tests, or else about every failure."""
+def text(
+    survey: Survey,
+    names: Sequence[str],
+    catalog: Catalog,
+    history: Path | None,
+    folder: Path = Path(),
+) -> str:
+    """The report about the named tests, or else about every failure. `folder` was surveyed."""
     scrubber = Scrubber(run for shards in survey.shards.values() for _, run in shards)
     runs, findings = _findings(survey, names, scrubber)
     if not findings:
@@ -43,13 +51,26 @@ def text(survey: Survey, names: Sequence[str], catalog: Catalog, history: Path |
     sections = []
     for cause, tests in zip(in_full, listed, strict=True):
         plain = without_gfxgate.of_test(tests[0].cell.run, tests[0].result, catalog)
-        scripts = (
+        ours, theirs = (
             _QUOTED_HOME.sub("~/'", scrubber.text(script)) for script in (tests[0].command, plain)
         )
-        sections.append(
-            Section(cause, [_cells_affected(one, outcomes, pasts) for one in tests], *scripts)
-        )
+        affected = [_cells_affected(one, outcomes, pasts) for one in tests]
+        found = next(_reproducers(cause.findings, survey, folder), None)
+        sections.append(Section(cause, affected, ours, theirs, found))
     return scrubber.text(issue.of_failures(sections, causes[len(in_full) :]))
+
+
+def of_reproducer(found: Reproducer) -> str:
+    return Scrubber([]).text(issue.of_reproducer(found))
+
+
+def _reproducers(findings: Sequence[Finding], survey: Survey, folder: Path) -> Iterator[Reproducer]:
+    """What `repro` has found for these tests, whether it was given `folder` or a shard's."""
+    for finding in findings:
+        run = finding.cell.run
+        for path in {folder, *(shard.path for shard, _ in survey.shards[run.cell])}:
+            if found := reproducer.load(reproducer.folder_for(path, run, finding.result.key)):
+                yield found
 
 
 def _findings(

@@ -74,10 +74,11 @@ def _variables(run: Run) -> dict[str, str]:
         name: value
         for name, value in (run.variables | asked).items()
         if _NAME.fullmatch(name) and value != REDACTED
-        if name in asked or _holds_anywhere(name, value)
+        if name in asked or holds_anywhere(name, value)
     }
 
 
-def _holds_anywhere(name: str, value: str) -> bool:
+def holds_anywhere(name: str, value: str) -> bool:
+    """Whether a variable would mean the same on another machine."""
     is_path = "/" in value or "\\" in value
     return not (is_path or name in variables.PER_MACHINE or name.endswith("_VISIBLE_DEVICES"))

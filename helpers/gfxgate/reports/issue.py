@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gfxgate.records import Run
-from gfxgate.reports import facts
+from gfxgate.reports import facts, reproducer
 from gfxgate.reports.markdown import block, code, table
 from gfxgate.reports.model import Cause, Finding, by_test
 from gfxgate.results import tracebacks
 from gfxgate.results.outcomes import FAILURES
+from gfxgate.results.reproducer import Reproducer
 from gfxgate.text import clip, count, first_line, some
 
 # These keep the text within the 65,536 characters that GitHub takes.
@@ -34,6 +35,7 @@ class Section:
     """An entry for each of the cause's first tests."""
     with_gfxgate: str
     without_gfxgate: str
+    reproducer: Reproducer | None = None
 
 
 def of_failures(sections: Sequence[Section], others: Sequence[Cause]) -> str:
@@ -64,6 +66,20 @@ def of_broken_wheel(run: Run, with_gfxgate: str, without_gfxgate: str) -> str:
     )
 
 
+def of_reproducer(found: Reproducer) -> str:
+    """The report about a user's own program, of which no run was made."""
+    failed = found.failed
+    rows = ("Device", failed.device), ("System", failed.system), ("Wheel", f"torch {failed.torch}")
+    return "\n".join(
+        [
+            f"## {code(failed.title)} on {code(failed.device)}",
+            *reproducer.markdown(found),
+            "",
+            *table(("Environment", ""), ((name, code(text)) for name, text in rows)),
+        ]
+    )
+
+
 def _device(run: Run) -> str:
     return code(run.gpus[0].target if run.gpus else run.cell.family)
 
@@ -82,9 +98,13 @@ def _section(section: Section) -> Iterator[str]:
         yield f"- and {count(more, 'more test')}"
     attempt = next((one for one in first.result.attempts if one.outcome in FAILURES), None)
     text = tracebacks.text_of(attempt) if attempt else first.result.message
-    yield from ("", block(clip(text, _MOST_TRACEBACK)))
-    if attempt and attempt.output.strip():
-        yield from _folded("Output", block(clip(attempt.output, _MOST_OUTPUT)))
+    if section.reproducer:
+        yield from reproducer.markdown(section.reproducer)
+        yield from _folded("The test's failure", block(clip(text, _MOST_OUTPUT)))
+    else:
+        yield from ("", block(clip(text, _MOST_TRACEBACK)))
+        if attempt and attempt.output.strip():
+            yield from _folded("Output", block(clip(attempt.output, _MOST_OUTPUT)))
     yield from _commands(first.cell.run, section.with_gfxgate, section.without_gfxgate)
 
 
