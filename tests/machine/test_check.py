@@ -21,6 +21,7 @@ from standins.wheels import TORCH
 STEPS = """
 if sys.argv[0].endswith("gfxgate_measure.py"):
     import faulthandler
+    cuda.empty_cache = lambda: None
     def flash(device):
         if os.environ.get("TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL") != "1":
             raise RuntimeError("No available kernel")
@@ -28,7 +29,7 @@ if sys.argv[0].endswith("gfxgate_measure.py"):
         poison()
         ones(1, device=device)
     def full(device):
-        raise RuntimeError("HIP out of memory")
+        raise RuntimeError("HIPBLAS_STATUS_ALLOC_FAILED")
     steps = {
         "flash-attention": flash, "float8": lambda device: faulthandler._read_null(),
         "int8": sticky, "magma": full, "rocblas": lambda device: ones(1, device=device),
@@ -71,7 +72,7 @@ def test_a_sound_install_gets_one_screen_and_steps_that_die_cost_one_line_each(d
         f"Python {interpreter_in(bare_venv)}",
         "basics ok: 4 passed",
         "flash attention no: it needs TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL=1",
-        "MAGMA not tried: RuntimeError: HIP out of memory",
+        "MAGMA not tried: RuntimeError: HIPBLAS_STATUS_ALLOC_FAILED",
         "rocBLAS yes",
         "compiled targets gfx1100, gfx1101, gfx1102",
         "float16 product 2 ms, 50 TFLOP/s",

@@ -1,7 +1,10 @@
 """Capabilities and timings on real torch, with as much of their GPU code as the CPU can execute."""
 
+import importlib.util
 import sys
+import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -49,6 +52,34 @@ def test_libraries_are_chosen_by_the_names_that_torch_has_and_then_given_up():
         on_gpu["miopen" if torch.version.hip else "cudnn"]("cpu")
     assert {"Miopen", "Cudnn"} <= set(torch._C._ConvBackend.__members__)
     assert "Ck" in torch._C._BlasBackend.__members__
+
+
+@for_a_gpu
+def test_a_blas_that_torch_replaces_is_missing_unless_it_could_not_be_chosen(monkeypatch):
+    blas = capabilities.available("cuda")["hipblaslt" if torch.version.hip else "cublaslt"]
+    warning = "bgemm_internal_cublaslt error: 3. Will attempt to recover by calling cublas instead."
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda *_: warnings.warn(warning, stacklevel=1))
+    with pytest.raises(UserWarning, match="cublaslt error"):
+        blas("cpu")
+    torch.backends.cuda.preferred_blas_library("cublas")
+    monkeypatch.setattr(torch._C, "_set_blas_preferred_backend", lambda library: None)
+    with pytest.raises(capabilities.Missing, match="does not use it"):
+        blas("cpu")
+    monkeypatch.setattr(capabilities, "sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(capabilities.CannotTry):
+        blas("cpu")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs triton")
+def test_the_triton_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
+    import triton
+
+    from gfxgate_triton import fill_with_ones
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    source = triton.compiler.ASTSource(fill_with_ones, {"pointer": "*fp32"})
+    target = triton.backends.compiler.GPUTarget("hip", "gfx1100", 32)
+    assert triton.compile(source, target).asm["hsaco"].startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", timings.KERNELS)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -48,8 +49,8 @@ def available(device: str) -> dict[str, Callable[[str], None]]:
 
 
 def _require(result: Any, value: float) -> None:
-    """Reading the result also waits for the kernel, so that a late launch error is raised here."""
-    if not ((result.detach().cpu().float() - value).abs() <= value / 100).all():
+    """The subtraction is on the device, since only a later kernel reports a failed launch."""
+    if not ((result.detach() - value).cpu().float().abs() <= value / 100).all():
         raise Missing("it computes a wrong result")
 
 
@@ -59,6 +60,8 @@ def _preferring(setting: Any, library: str) -> Iterator[None]:
     before = setting()
     try:
         if setting(library).name.lower() != library:
+            if sys.platform == "win32":
+                raise CannotTry("torch on Windows ignores the choice of library")
             raise Missing("torch does not use it on this GPU")
         yield
     finally:
@@ -92,7 +95,10 @@ def _has_fused_attention(node: Any) -> bool:
 
 def _blas(library: str, device: str) -> None:
     x = torch.ones(256, 256, device=device, dtype=torch.float16)
-    with _preferring(torch.backends.cuda.preferred_blas_library, library):
+    setting = torch.backends.cuda.preferred_blas_library
+    with _preferring(setting, library), warnings.catch_warnings():
+        # When hipBLASLt fails, torch only warns, and calls rocBLAS.
+        warnings.filterwarnings("error", ".*Will attempt to recover")
         _require(x @ x, 256)
 
 
@@ -140,6 +146,7 @@ def _convolve(device: str, library: str) -> None:
 
 
 def _triton(device: str) -> None:
+    os.environ["TRITON_CACHE_DIR"] = os.path.abspath("triton")  # The home folder may be read-only.
     try:
         from gfxgate_triton import fill_with_ones
 

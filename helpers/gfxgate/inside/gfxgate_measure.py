@@ -10,6 +10,7 @@ from __future__ import annotations
 import faulthandler
 import json
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -17,11 +18,15 @@ from typing import Any
 
 sys.path.insert(0, os.path.dirname(__file__))  # A portable Python leaves this folder out.
 
+import torch
+
 import gfxgate_capabilities
 import gfxgate_timings
 from gfxgate_gpu import GpuCheck
 
 _ROUNDS = 3
+_NO_MEMORY = re.compile(r"(?i)out.?of.?memory|alloc.?failed")
+"""In the words of torch, the runtime, the BLAS libraries and MIOpen."""
 
 
 def report(**fields: object) -> None:
@@ -30,6 +35,8 @@ def report(**fields: object) -> None:
 
 def take(step: str, device: str) -> dict[str, Any]:
     try:
+        if device != "cpu":  # Libraries allocate outside torch's cache, which a timing has filled.
+            torch.cuda.empty_cache()
         if step in gfxgate_timings.KERNELS:
             return {"timing": gfxgate_timings.one_round(gfxgate_timings.KERNELS[step], device)}
         gfxgate_capabilities.available(device)[step](device)
@@ -39,7 +46,7 @@ def take(step: str, device: str) -> dict[str, Any]:
         return {"error": str(error), "tried": False}
     except Exception as error:
         text = traceback.format_exception_only(error)[0].strip()
-        return {"error": text, "tried": "out of memory" not in text}
+        return {"error": text, "tried": not _NO_MEMORY.search(text)}
     return {}
 
 
