@@ -161,7 +161,7 @@ def test_the_catalog_says_what_may_be_absent(inspect, tmp_path):
     files["torch/lib/libc10.so"] = elf(["libatomic.so.1"])
     wheels = builds.write(tmp_path / "w", files)
     inspect(wheels, "--family", "gfx906").exits(1, "Failed for gfx906: 1 gap, in torch.")
-    inspect(wheels).exits(1, "libatomic.so.1")
+    inspect(wheels).exits(1, "libatomic.so.1", "see allowed-libraries")
     (tmp_path / "gfxgate.toml").write_text('[inspection]\nallowed-libraries = ["libatomic.so.*"]')
     inspect(wheels, "--family", "gfx906").exits(0, "hipblaslt files  not built")
 
@@ -184,6 +184,19 @@ def test_the_catalog_says_what_may_be_absent(inspect, tmp_path):
 def test_which_code_runs_on_a_chip(inspect, targets, chip, code):
     found = inspect(extension(code_for(targets)), "--family", chip, "--json").exits(code).json
     assert found["libraries"][0]["targets"] == targets
+
+
+def test_what_torch_works_without_is_no_gap(inspect, tmp_path):
+    site = unpacked(builds.write_split(tmp_path / "w"), tmp_path / "site", installed=True)
+    shutil.copytree(site / SDK, site / "_rocm_sdk_devel/lib")
+    (site / SDK / "libMIOpen.so.1").write_bytes(elf(["libgomp.so.1"], code_for(["gfx942"])))
+    (site / SDK / "rocblas/library/extop_gfx1100.co").write_text("x")
+    variants = {
+        "b/libb_rocm.so": elf(code=code_for(RDNA3)),
+        "b/libb_cuda.so": elf(["libcudart.so"]),
+    }
+    unpacked(wheel("other", "b", "1.0", content=variants).parent, site, installed=True)
+    inspect(site, *FAMILY).exits(0, "no gap for gfx110X.")
 
 
 def test_torch_has_further_kernels_for_instinct_chips_alone(inspect, tmp_path):
@@ -212,7 +225,7 @@ def test_device_extras_must_name_wheels_that_exist(inspect, tmp_path):
     inspect(wheels, *FAMILY).exits(
         1, f"torch[device-gfx1102] needs rocm-sdk-device-gfx1102=={builds.ROCM}, which is not among"
     )
-    inspect(wheels, "--family", "gfx1100").exits(0, "no gap for gfx110X.")
+    inspect(wheels, "--family", "gfx1100").exits(0, "no gap for gfx1100.")
     next(wheels.glob("amd_torch_device_gfx110x*")).unlink()
     wheel(wheels, "amd-torch-device-gfx110x", "2.9.1", content=builds.images("gfx110x"))
     inspect(wheels).exits(1, f"amd-torch-device-gfx110x=={builds.VERSION}, but 2.9.1 was given")
@@ -314,6 +327,7 @@ def test_bad_input_names_its_cause(inspect, tmp_path):
     inspect(cut).exits(2, "cut/libcut.so in", "the section table lies past the end of the file")
     (tmp_path / "empty").mkdir()
     inspect("empty").exits(2, "holds no wheel, package or library")
+    inspect(whole, "--baseline", "empty").exits(2, "empty holds no wheel")
     inspect("absent").exits(2, "no such wheel or folder")
     inspect("absent.whl").exits(2, "cannot be read")
     inspect().exits(2, "say what to inspect")

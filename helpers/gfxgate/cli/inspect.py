@@ -48,16 +48,15 @@ def inspect(arguments: argparse.Namespace) -> int:
     """
     settings = catalog.load()
     family = settings.family(arguments.family) if arguments.family else None
-    baseline = inspection.read(list(map(Path, arguments.baseline))) if arguments.baseline else None
+    baseline = _read(list(map(Path, arguments.baseline))) if arguments.baseline else None
     with ExitStack() as in_use:
         paths = _paths(arguments, settings, in_use)
         try:
-            build = inspection.read(paths)
+            build = _read(paths)
         except TwoBuilds:
             if baseline or len(paths) != 2:
                 raise
-            baseline, build = inspection.read(paths[:1]), inspection.read(paths[1:])
-    _require_content(build, paths)
+            baseline, build = _read(paths[:1]), _read(paths[1:])
     found = inspection.examine(build, family, settings.inspection)
     if baseline:
         found = inspection.compared(found, inspection.examine(baseline, None, settings.inspection))
@@ -84,8 +83,10 @@ def _paths(arguments: argparse.Namespace, settings: Catalog, in_use: ExitStack) 
     return [inspecting.install(Request.of(options, settings), in_use)]
 
 
-def _require_content(build: Build, paths: list[Path]) -> None:
+def _read(paths: list[Path]) -> Build:
+    build = inspection.read(paths)
     if not (build.packages or build.libraries or build.archives):
         raise BadInput(
             f"{', '.join(map(str, paths))} holds no wheel, package or library. Check the path."
         )
+    return build

@@ -26,6 +26,8 @@ _MOST_METADATA_MB = 16
 _SITE_PACKAGES = ("lib/python*/site-packages", "Lib/site-packages")
 # Where conda, and wheels such as MKL's, put libraries outside site-packages.
 _BESIDE_SITE_PACKAGES = ("lib/*.so*", "Library/bin/*.dll")
+# rocm[devel] fills the last with links to the SDK's libraries. torch loads the originals.
+_UNUSED_FOLDERS = {"__pycache__", ".git", "_rocm_sdk_devel"}
 _WHEEL_DATA = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
 
 
@@ -142,7 +144,7 @@ def _walk(root: Path, owners: dict[str, Package]) -> Iterator[File]:
     unlisted: dict[str, Package] = {}
     seen = 0
     for folder, subfolders, names in os.walk(root):
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__", ".git"})
+        subfolders[:] = sorted(set(subfolders) - _UNUSED_FOLDERS)
         if (seen := seen + len(names)) > MOST_FILES:
             raise BadInput(
                 f"{root} is over the limit of {MOST_FILES:,} files. Is it the right one?"

@@ -53,7 +53,10 @@ class Folder:
 
     def fault(self, chip: str) -> str:
         """What is wrong with the kernels that it has for a chip, if it has any."""
+        is_served = targets.serve(self.part.targets, chip)
         for subfolder, target in sorted(self.kernels):
+            if is_served and not subfolder:
+                continue  # Beside the targets' folders lie kernels that need no index.
             if targets.runs_on(target, chip) and not self._is_indexed(subfolder, target):
                 where = posixpath.join(self.path, subfolder).rstrip("/")
                 if not _is_searched(subfolder, target):

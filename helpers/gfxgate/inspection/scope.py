@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from gfxgate.inspection.model import Build, Library, component_of
+from gfxgate.inspection.model import TORCH, Build, Library, component_of
 from gfxgate.text import wildcard
 
 HIP_RUNTIME = "amdhip64"
@@ -34,12 +34,12 @@ def loaded(build: Build) -> list[Library]:
     The SDK also ships profilers and video decoders, and an environment holds unrelated packages.
     Their gaps do not reach a user of torch. If there is nothing else, every library counts.
     """
-    own = {one.package for one in build.libraries if _uses_torch_or_hip(one)}
     pending = [
         one
         for one in build.libraries
         if _SDK_CORE.fullmatch(one.component)
-        or (one.package in own and not one.package.name.startswith("rocm"))
+        or one.package.name == TORCH
+        or (_uses_torch_or_hip(one) and not one.package.name.startswith("rocm"))
     ] or list(build.libraries)
     by_name: defaultdict[str, list[Library]] = defaultdict(list)
     for library in build.libraries:

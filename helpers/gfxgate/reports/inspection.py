@@ -19,6 +19,7 @@ _CELLS = {
     Status.NOT_CHECKED: "not checked",
 }
 _LISTED = (Status.NOT_CHECKED, Status.UNKNOWN, Status.MISSING)
+_ALLOWING = "To allow a library that your users install, see allowed-libraries in docs/inspect.md."
 
 
 def lines(found: Inspection) -> Iterator[str]:
@@ -32,6 +33,8 @@ def lines(found: Inspection) -> Iterator[str]:
         f"Lost: {loss.component}{_SUFFIXES[loss.check]} had {', '.join(loss.targets)}"
         for loss in found.lost or ()
     )
+    if any(one.check is Check.LIBRARIES and one.status is Status.MISSING for one in found.findings):
+        remarks.append(_ALLOWING)
     remarks += ["Nothing was lost since the earlier build."] if found.lost == () else []
     yield from ["", *remarks] if remarks else []
     yield from ["", _conclusion(found)]
@@ -80,7 +83,9 @@ def _targets_by_component(found: Inspection) -> Iterator[str]:
 
 
 def _conclusion(found: Inspection) -> str:
-    subject = f" for {found.family}" if found.family else ""
+    # --family may name one target of a family, and then says nothing about the others.
+    name = found.targets[0] if len(found.targets) == 1 else found.family
+    subject = f" for {name}" if name else ""
     if gaps := list(_merged(found, Status.MISSING)):
         components = (one.component for one in found.findings if one.status is Status.MISSING)
         return f"Failed{subject}: {count(len(gaps), 'gap')}, in {some(dict.fromkeys(components))}."
