@@ -21,7 +21,6 @@ from standins.wheels import TORCH
 STEPS = """
 if sys.argv[0].endswith("gfxgate_measure.py"):
     import faulthandler
-    cuda.empty_cache = lambda: None
     def flash(device):
         if os.environ.get("TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL") != "1":
             raise RuntimeError("No available kernel")

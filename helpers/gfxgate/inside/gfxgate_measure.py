@@ -18,8 +18,6 @@ from typing import Any
 
 sys.path.insert(0, os.path.dirname(__file__))  # A portable Python leaves this folder out.
 
-import torch
-
 import gfxgate_capabilities
 import gfxgate_timings
 from gfxgate_gpu import GpuCheck
@@ -35,8 +33,6 @@ def report(**fields: object) -> None:
 
 def take(step: str, device: str) -> dict[str, Any]:
     try:
-        if device != "cpu":  # Libraries allocate outside torch's cache, which a timing has filled.
-            torch.cuda.empty_cache()
         if step in gfxgate_timings.KERNELS:
             return {"timing": gfxgate_timings.one_round(gfxgate_timings.KERNELS[step], device)}
         gfxgate_capabilities.available(device)[step](device)

@@ -139,6 +139,12 @@ def one_round(kernel: Kernel, device: str) -> dict[str, float]:
     """The fields of records.Timing, for one round."""
     if device == "cpu":
         torch.set_num_threads(1)
+    found = _measure(kernel, device)
+    torch.cuda.empty_cache()  # RCCL and MIOpen allocate outside torch's cache.
+    return found
+
+
+def _measure(kernel: Kernel, device: str) -> dict[str, float]:
     inputs = _inputs(kernel, device)
     call = partial(kernel.function, *inputs)
     yardstick = partial(_YARDSTICK.function, *_inputs(_YARDSTICK, device))
