@@ -224,7 +224,7 @@ def test_a_flat_folder_is_an_index_too(lab, server):
 def test_the_cpu_family_takes_torch_from_the_usual_index(lab, server):
     assert run(lab, "--family", "cpu").exits(0).record["wheel"]["version"] == "2.10.9"
     server.down = True
-    run(lab, "--family", "cpu").exits(0, "Going on offline")
+    run(lab, "--family", "cpu").exits(0, "from the usual index. Going on offline")
 
 
 def test_files_beyond_core_get_their_packages_and_the_matching_torchvision(lab, server):

@@ -114,7 +114,7 @@ class Remote:
 
     def _unreachable(self, output: str) -> Unreachable:
         return Unreachable(
-            redact(f"cannot fetch from {self.url}. git said:\n{last_lines(output, 5)}\n")
+            redact(f"cannot fetch from {self.url}.\ngit said:\n{last_lines(output, 5)}\n")
             + "Check the network, or give --source-url or --pytorch-dir."
         )
 

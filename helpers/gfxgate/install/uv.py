@@ -26,7 +26,7 @@ _USUAL_INDEX = """
     UV_INDEX UV_DEFAULT_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL UV_FIND_LINKS UV_EXCLUDE_NEWER
     UV_INDEX_STRATEGY UV_CONFIG_FILE UV_NO_BUILD
 """.split()
-# Failures of the network that another attempt would not mend.
+# Failures of the network that another attempt would not cure.
 _CANNOT_CONNECT = re.compile(
     r"error sending request|invalid peer certificate|[Nn]etwork (connectivity is|was) disabled"
 )
@@ -40,7 +40,7 @@ class UvFailed(Exception):
         return "No solution found" in str(self)
 
     def as_error(self, doing: str, advice: str) -> Blocked:
-        report = f"cannot {doing}. uv said:\n{last_lines(str(self))}\n"
+        report = f"cannot {doing}.\nuv said:\n{last_lines(str(self))}\n"
         if sign := signs.of_machine(str(self)):
             return MachineFault(report + sign.advice)
         return NoWheel(report + advice)
@@ -123,7 +123,7 @@ def _attempt(command: list[str], env: Mapping[str, str], subject: str) -> proces
         return done
     output = redact(done.stderr.strip())
     unreachable = Unreachable(
-        f"cannot download from {subject}. uv said:\n{last_lines(output)}\n"
+        f"cannot download from {subject}.\nuv said:\n{last_lines(output)}\n"
         "Check the network and proxy, then try again."
     )
     if fault := network.fault_in(output):

@@ -160,7 +160,7 @@ class Venv:
             self.uv.call(["venv", "--no-project", f"--python={interpreter}", str(self.path)])
         except UvFailed as failure:
             raise MachineFault(
-                f"cannot make a venv with Python {python}. uv said:\n{failure}\n"
+                f"cannot make a venv with Python {python}.\nuv said:\n{failure}\n"
                 "Install that Python, or choose another with --python."
             ) from None
 
