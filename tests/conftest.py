@@ -1,6 +1,7 @@
 import compileall
 import importlib.metadata
 import os
+import re
 import shutil
 import socket
 import sysconfig
@@ -12,17 +13,20 @@ from packaging.requirements import Requirement
 
 pytest.register_assert_rewrite("lab")
 
+from gfxgate.paths import INSIDE  # noqa: E402
 from lab import Lab, passing  # noqa: E402
 from standins.indexes import Server  # noqa: E402
 from standins.wheels import TORCH  # noqa: E402
 
 collect_ignore = ["standins", "data"]
+# Two thirds of the code that comes with pytest highlights other languages, and is slow to compile.
+_UNUSED = re.compile(r"pygments/lexers/(?!__init__|_mapping|python|diff)")
 
 
 def _copy_distribution(name, folder):
     distribution = importlib.metadata.distribution(name)
     for file in distribution.files:
-        if file.parts[0] != ".." and file.locate().is_file():
+        if file.parts[0] != ".." and not _UNUSED.match(file.as_posix()) and file.locate().is_file():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(file.locate(), folder / file)
     for need in map(Requirement, distribution.requires or []):
@@ -47,7 +51,8 @@ def standin_venv(tmp_path_factory, real_pytest):
     site = Path(sysconfig.get_path("purelib", vars={"base": str(folder)}))
     (site / "real-pytest.pth").write_text(str(real_pytest))
     shutil.copytree(TORCH, site / "torch")
-    compileall.compile_dir(real_pytest, quiet=2)
+    for code in (real_pytest, site, INSIDE):  # Most workers may not write bytecode.
+        compileall.compile_dir(code, quiet=2)
     return folder
 
 
