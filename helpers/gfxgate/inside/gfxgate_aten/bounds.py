@@ -66,6 +66,9 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
     elif "norm" in name or "_fft_" in name:
         # A variance may be the difference of two means, and an FFT may be three (Bluestein's).
         noise = 2 if narrow else 4
+        if narrow and not call.on_gpu and name == "native_layer_norm_backward":
+            # The CPU adds the parameters' gradients row by row, in 16 bits.
+            noise += math.sqrt(inputs["mean"].numel()) / 3 * (output != "grad_input")
     elif families.is_resampling(name):
         # Positions are computed in float32, so the error of a weight grows with the image.
         sides = [side for one in tensors(inputs) for side in one.shape[2:]]

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from gfxgate_aten import attention
-from gfxgate_aten.calls import Named, Unchecked
+from gfxgate_aten.calls import Named, Unchecked, is_inexact
 
 Formula = Callable[[Named], list[Any]]
 aten = torch.ops.aten
@@ -34,7 +34,10 @@ def _gradients(
 
 def _product(given: Named) -> list[Any]:
     """Also for the overloads with another type of output, and for int8."""
-    return [given["self"].double() @ given["mat2"].double()]
+    left, right = (
+        one if is_inexact(one) else one.double() for one in (given["self"], given["mat2"])
+    )
+    return [left @ right]
 
 
 def _product_plus(given: Named) -> list[Any]:

@@ -1,0 +1,76 @@
+"""Attention, by the backend that torch chooses. A size is (batch, heads, queries, keys, width)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gfxgate_cases.sweeps.operands import Operands
+from gfxgate_cases.sweeps.sweep import Size, Sweep
+
+# The fused kernels need a last stride of 1, so here `transposed` swaps the heads and the sequence.
+_LAYOUTS = ("plain", "transposed", "packed")
+
+
+def _heads(new: Operands, heads: int, length: int, width: int) -> Tensor:
+    batch = new.size[0]
+    if new.layout == "plain":
+        return new(batch, heads, length, width)
+    parts = 3 if new.layout == "packed" else 1  # As one projection gives query, key and value.
+    return new(batch, length, parts * heads, width, layout="plain")[:, :, -heads:].transpose(1, 2)
+
+
+def _mask(new: Operands, kind: str) -> Tensor | None:
+    batch, heads, queries, keys, _ = new.size
+    if kind == "bias":
+        return new(1, heads, queries, keys, layout="plain", constant=True)
+    places = torch.arange(keys)
+    if kind == "padding":
+        return (places <= torch.randint(keys // 2, keys, (batch, 1, 1, 1))).to(new.device)
+    if kind == "window":
+        middle = torch.arange(queries)[:, None] * keys // queries
+        return ((places >= middle - 20) & (places <= middle)).to(new.device)
+    return None
+
+
+def _attend(
+    new: Operands, mask: str, sharing: int = 1, sharpness: float = 0, dropout: float = 0
+) -> Tensor:
+    _, heads, queries, keys, width = new.size
+    return F.scaled_dot_product_attention(
+        _heads(new, heads, queries, width),
+        *(_heads(new, heads // sharing, keys, width) for _ in range(2)),
+        _mask(new, mask),
+        dropout_p=dropout,
+        is_causal=mask == "causal",
+        scale=sharpness * width**-0.5 or None,
+        enable_gqa=sharing > 1,
+    )
+
+
+def _sweep(name: str, *sizes: Size, masks: str = "none causal window", **options: Any) -> Sweep:
+    crossed = {"mask": masks.split()}
+    return Sweep(name, _attend, sizes, options, crossed, layouts=_LAYOUTS, backward=True)
+
+
+_FIRST = (2, 4, 33, 33, 32)
+
+SWEEPS = [
+    _sweep("self", _FIRST, (1, 1, 1, 1, 64), (1, 2, 128, 128, 64), (1, 1, 520, 520, 16)),
+    _sweep("long", (1, 1, 65, 65, 8), (1, 1, 1031, 1031, 8), masks="causal window"),
+    _sweep("masked", _FIRST, (3, 2, 77, 77, 64), (1, 2, 197, 197, 64), masks="bias padding"),
+    _sweep(
+        "cross",
+        *((2, 2, 17, 45, 40), (1, 2, 1031, 77, 40), (1, 1, 4099, 16, 64), (1, 2, 40, 4099, 32)),
+    ),
+    _sweep("decode", (2, 4, 1, 77, 64), (1, 32, 1, 264, 128), masks="none padding"),
+    _sweep("many", (3, 5, 9, 9, 16), (2, 40, 49, 49, 32), (1031, 2, 4, 4, 8)),
+    _sweep(
+        "widths",
+        *((1, 2, 40, 40, width) for width in (20, 8, 72, 80, 96, 128, 160, 256, 384, 512)),
+    ),
+    _sweep("shared-heads", _FIRST, (1, 8, 129, 129, 64), (1, 8, 1, 520, 128), sharing=(2, 4)),
+    _sweep("scaled", _FIRST, (1, 2, 129, 129, 64), sharpness=(0.5, 2)),
+    _sweep("dropout", _FIRST, masks="none causal", dropout=(0.1,)),
+]

@@ -1,0 +1,124 @@
+"""Makes a call's tensors, in the type and the layout of one point of a sweep."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from gfxgate_cases.case import seed
+
+LAYOUTS = ("plain", "transposed", "sliced")
+"""`transposed` means channels-last for an image. `sliced` has gaps between its rows."""
+RARE_LAYOUTS = ("unaligned", "stepped", "permuted")
+
+# A prime, so that the values of a larger tensor do not repeat with its rows or tiles.
+_POOL = 1_299_709
+_VALUES: dict[str, Callable[[Tensor], Tensor]] = {
+    "normal": lambda normal: normal,
+    "wide": lambda normal: normal * 8,
+    "shifted": lambda normal: normal + 1,
+    "positive": lambda normal: normal.abs() + 0.1,
+    "fraction": torch.sigmoid,
+    "integer": torch.round,
+}
+
+
+@functools.cache
+def _pool(values: str, dtype: Any, of_seed: int) -> Tensor:
+    """Random values to cut tensors from. Drawing them anew would cost more than most checks."""
+    generator = torch.Generator().manual_seed(of_seed)
+    drawn = torch.randn(_POOL, 2 if dtype.is_complex else 1, generator=generator).double()
+    if dtype.is_complex:
+        return torch.view_as_complex(_VALUES[values](drawn)).to(dtype)
+    drawn = _VALUES[values](drawn[:, 0])
+    if dtype == torch.bool:
+        return drawn > 0
+    return (drawn if dtype.is_floating_point else (drawn * 16).long()).to(dtype)
+
+
+def _strides(shape: Sequence[int], layout: str) -> list[int]:
+    order = list(range(len(shape)))  # From the outermost dimension to the innermost.
+    if layout == "transposed":
+        order = [0, *order[2:], 1] if len(shape) > 3 else order[:-2] + order[-2:][::-1]
+    elif layout == "permuted":
+        order = order[:2][::-1] + order[2:]
+    strides, step = [0] * len(shape), 2 if layout == "stepped" else 1
+    for dim in reversed(order):
+        strides[dim] = step
+        step *= shape[dim] + (3 if layout == "sliced" and dim == order[-1] else 0)
+    return strides
+
+
+@dataclass
+class Operands:
+    """`new(3, 4)` gives a tensor of that shape, and `new()` one of the point's size."""
+
+    device: str
+    size: tuple[int, ...]
+    dtype: Any
+    layout: str = "plain"
+    values: str = "normal"
+    tracked: bool = False
+    """Whether the tensors require gradients."""
+    leaves: list[Tensor] = field(default_factory=list)
+
+    def __call__(
+        self,
+        *shape: int,
+        values: str = "",
+        dtype: Any = None,
+        layout: str = "",
+        constant: bool = False,
+        then: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """A `constant` gets no gradient. `then` changes the values, on the CPU in 64 bits."""
+        shape, layout = shape or self.size, layout or self.layout
+        strides, offset = _strides(shape, layout), int(layout in ("sliced", "unaligned"))
+        length = offset + 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+        # Checking these copies would double the suite's time, and copies have their own sweeps.
+        with _disable_current_modes(), torch.inference_mode(False), torch.no_grad():
+            pool = _pool(values or self.values, dtype or self.dtype, seed())
+            start = int(torch.randint(_POOL, ()))
+            whole, rest = divmod(start + length, _POOL)
+            parts = [pool] * whole + [pool[:rest]]
+            memory = torch.cat([parts[0][start:], *parts[1:]])
+            if then:
+                tensor = memory.as_strided(shape, strides, offset)
+                tensor.copy_(then(tensor.to(torch.promote_types(pool.dtype, torch.float64))))
+            tensor = memory.to(self.device).as_strided(shape, strides, offset).detach()
+            if self.tracked and not constant and (pool.is_floating_point() or pool.is_complex()):
+                self.leaves.append(tensor.requires_grad_())
+        return tensor
+
+    def heavy_tail(self, dim: int, *shape: int, layout: str = "") -> Tensor:
+        """Its last element along `dim` weighs as much as all the others, so that its loss shows."""
+
+        def weighted(tensor: Tensor) -> Tensor:
+            tensor.select(dim, -1).mul_(math.isqrt(tensor.shape[dim]))
+            return tensor
+
+        return self(*shape, layout=layout, then=weighted)
+
+    def scaled(self, factor: float, *shape: int) -> Tensor:
+        return self(*shape, then=lambda tensor: tensor * factor)
+
+    def mask(self, *shape: int) -> Tensor:
+        return self(*shape, dtype=torch.bool, values="shifted")
+
+    def indices(self, limit: int, *shape: int) -> Tensor:
+        """Random indices below the limit, with repeats. The last is the highest."""
+        with _disable_current_modes():
+            drawn = torch.randint(limit, shape)
+            drawn.view(-1)[-1] = limit - 1
+            return drawn.to(self.device)
+
+    def permutation(self, length: int) -> Tensor:
+        with _disable_current_modes():
+            return torch.randperm(length).to(self.device)

@@ -1,0 +1,86 @@
+"""Pooling, interpolation and sampling from grids, forward and backward."""
+
+from typing import Any
+
+from torch import Tensor, float32
+from torch.nn import functional as F
+
+from gfxgate_cases.sweeps.operands import Operands
+from gfxgate_cases.sweeps.sweep import IMAGES, Sweep, applying, wrong_on_the_cpu
+
+_VOLUMES = ((2, 4, 5, 7, 6), (1, 16, 4, 33, 33))
+_SEQUENCES = ((2, 6, 37), (1, 8, 4099))
+_ENLARGED = (*IMAGES[:4], (1, 4, 131, 133), (2, 72, 32, 32))
+# (kernel, stride, padding)
+_WINDOWS = ((2, 2, 0), (3, 2, 1), (3, 1, 1))
+_BOTH = (False, True)
+
+
+def _pooling(name: str, sizes: Any, **options: Any) -> Sweep:
+    def call(new: Operands, window: tuple[int, ...], **chosen: bool) -> Any:
+        return getattr(F, name)(new(), *window, **chosen)
+
+    return Sweep(name, call, sizes, {"window": _WINDOWS, **options}, backward=True)
+
+
+def _adaptive(name: str, sizes: Any, needs: Any = None) -> Sweep:
+    options = {"output_size": (7, 1, 3)}
+    return Sweep(name, applying(getattr(F, name)), sizes, options, backward=True, needs=needs)
+
+
+def _interpolation(mode: str, sizes: Any, factors: Any = (2, 0.5, 1.5), **options: Any) -> Sweep:
+    name = f"{mode}-{len(sizes[0]) - 2}d" + "-antialiased" * ("antialias" in options)
+    options |= {"scale_factor": factors, "mode": [mode]}
+    types: Any = {"dtypes": [float32]} if "antialias" in options else {}
+    return Sweep(name, applying(F.interpolate), sizes, options, backward=True, **types)
+
+
+def _sample(new: Operands, **options: Any) -> Tensor:
+    """The grid gets no gradient, since that jumps where a position is on a pixel."""
+    batch, _, *sides = new.size
+    grid = new(
+        batch, *(min(side, 17) for side in sides), len(sides), constant=True, then=lambda x: x * 0.6
+    )
+    return F.grid_sample(new(), grid, **options)
+
+
+SWEEPS = [
+    _pooling("max_pool2d", IMAGES, ceil_mode=_BOTH),
+    _pooling("avg_pool2d", IMAGES, count_include_pad=_BOTH),
+    _pooling("max_pool1d", _SEQUENCES),
+    _pooling("max_pool3d", _VOLUMES),
+    Sweep("avg_pool3d", applying(F.avg_pool3d, 2), _VOLUMES, dtypes=[float32], backward=True),
+    _adaptive("adaptive_avg_pool2d", IMAGES),
+    _adaptive("adaptive_max_pool2d", IMAGES[:4], wrong_on_the_cpu("rounds the indices")),
+    _adaptive("adaptive_avg_pool3d", _VOLUMES, wrong_on_the_cpu("rounds each partial sum")),
+    _interpolation("nearest", _ENLARGED, (2, 0.5, 2)),
+    _interpolation("nearest-exact", IMAGES[:3], (2, 4)),
+    _interpolation("nearest", _SEQUENCES, (2, 4)),
+    _interpolation("nearest", _VOLUMES, (2,)),
+    _interpolation("bilinear", _ENLARGED, align_corners=_BOTH),
+    _interpolation("bicubic", _ENLARGED, align_corners=_BOTH),
+    _interpolation("bilinear", IMAGES[:3], antialias=[True]),
+    _interpolation("bicubic", IMAGES[:3], antialias=[True]),
+    _interpolation("linear", _SEQUENCES, align_corners=_BOTH),
+    _interpolation("trilinear", _VOLUMES, align_corners=_BOTH),
+    Sweep(
+        "grid_sample",
+        _sample,
+        (*IMAGES[:4], (1, 4, 131, 133), (3, 96, 56, 40)),
+        {
+            "padding_mode": ("zeros", "border", "reflection"),
+            "align_corners": _BOTH,
+            "mode": ("bilinear", "bilinear", "bicubic"),
+        },
+        dtypes=[float32],
+        backward=True,
+    ),
+    Sweep(
+        "grid_sample-3d",
+        _sample,
+        _VOLUMES,
+        {"align_corners": _BOTH},
+        dtypes=[float32],
+        backward=True,
+    ),
+]
