@@ -209,3 +209,14 @@ def test_libraries_leaves_out_the_files_that_a_release_lacks(lab):
     assert ran.outcomes == {"test_solve": "passed"}
     left_out = ran.record["plan"]["left_out"]
     assert left_out["test_transformers.py"] == "this release of PyTorch has no such file"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["test_side_stream_backward_overlap", "test_consumer_to_single_producer_case_2_correctness"],
+)
+def test_the_shipped_rules_follow_tests_that_gained_a_device_suffix(lab, name):
+    scope = ("--torch", "2.10", "--family", "gfx110X", "--os", "windows")
+    for test in (f"Synchronization::{name}", f"SynchronizationCUDA::{name}_cuda"):
+        typed = f"test_autograd.py::TestAutogradStream{test}"
+        lab.gfxgate("skips", "list", *scope, typed).exits(0, "decides: ")
