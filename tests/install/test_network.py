@@ -21,6 +21,13 @@ GFX = ("--torch", "2.10", "--family", "gfx110X")
 
 
 @pytest.fixture
+def lab(lab):
+    """Other tests switch the retries off."""
+    del lab.env[network.RETRIES_VARIABLE]
+    return lab
+
+
+@pytest.fixture
 def pauses(lab, monkeypatch):
     """Runs this process in the lab's environment, and lists the pauses in place of waiting."""
     for name in list(os.environ):

@@ -163,11 +163,11 @@ def test_a_venv_is_reused_only_when_finished_and_for_the_same_inputs(lab, server
     (venv,) = (path for path in lab.path.glob(".gfxgate/venvs/*") if path.is_dir())
     (venv / "gfxgate-stamp.json").unlink()
     (venv / "half-built").touch()
-    run(lab).exits(0, "installing into")
+    run(lab, "--install-only").exits(0, "installing into")
     assert not (venv / "half-built").exists()
 
     server.publish("v2-staging/gfx110X-all", BUILD)  # The same name, and other bytes.
-    run(lab, "--index", "v2-staging").exits(0, "installing into")
+    run(lab, "--index", "v2-staging", "--install-only").exits(0, "installing into")
     lab.gfxgate("prune", "--older-than", "1").exits(0)
     assert venv.exists()
     lab.gfxgate("prune").exits(0, "removed")

@@ -16,29 +16,47 @@ def between_neighbours(lab, body):
     lab.tests(passing("before"), faulty, passing("after"))
 
 
-@pytest.mark.parametrize(
-    ("body", "cause", "has_stack"),
-    [
-        ("segfault()", "access violation (0xC0000005)" if WINDOWS else "segmentation fault", True),
-        ("os.abort()", "an abort", True),
-        ("os._exit(0)", "exited with status 0", True),
-        ("pytest.exit('enough')", "exited with status 2", False),
-        pytest.param("os.kill(os.getpid(), 9)", "out-of-memory killer", False, marks=linux_only),
-        pytest.param("os.killpg(0, signal.SIGTERM)", "SIGTERM", False, marks=linux_only),
-        pytest.param(
-            "os.kill(os.getppid(), 9); time.sleep(99)", "SIGKILL", False, marks=linux_only
-        ),
-    ],
-)
-def test_a_death_is_a_crash(lab, body, cause, has_stack):
-    between_neighbours(lab, f"os.write(2, b'last native words\\n')\n{body}")
-    ran = lab.run("--retries", "0").exits(1)
-    assert ran.outcomes == NEIGHBOURS | {"test_faulty": "crashed"}
-    (attempt,) = ran.results["test_faulty"]["attempts"]
-    assert cause in attempt["message"]
-    assert "last native words" in attempt["output"]
-    assert ("in test_faulty" in attempt.get("detail", "")) is has_stack
-    assert ran.results["test_after"]["attempts"][0]["worker"] != attempt["worker"]
+def run_between_neighbours(lab, faults, opening, *words):
+    """One run of a test for each fault, each followed by one that passes. It returns the attempts."""
+    parts = [
+        f"def test_{name}():\n    {opening}\n    {body}\n{passing(f'after_{name}')}"
+        for name, (body, *_) in faults.items()
+    ]
+    lab.tests(passing("before"), *parts)
+    ran = lab.run(*words).exits(1)
+    assert ran.outcomes["test_before"] == "passed"
+    assert len(ran.outcomes) == 1 + 2 * len(faults)
+    attempts = {}
+    for name in faults:
+        (attempts[name],) = ran.results[f"test_{name}"]["attempts"]
+        (after,) = ran.results[f"test_after_{name}"]["attempts"]
+        assert ran.outcomes[f"test_{name}"] == attempts[name]["outcome"]
+        assert after["outcome"] == "passed"
+        assert after["worker"] != attempts[name]["worker"]
+    return attempts
+
+
+def test_a_death_is_a_crash(lab):
+    fault = "access violation (0xC0000005)" if WINDOWS else "segmentation fault"
+    deaths = {
+        "segfault": ("segfault()", fault, True),
+        "abort": ("os.abort()", "an abort", True),
+        "exit": ("os._exit(0)", "exited with status 0", True),
+        "pytest_exit": ("pytest.exit('enough')", "exited with status 2", False),
+    }
+    if not WINDOWS:
+        deaths |= {
+            "kill": ("os.kill(os.getpid(), 9)", "out-of-memory killer", False),
+            "group": ("os.killpg(0, signal.SIGTERM)", "SIGTERM", False),
+            "parent": ("os.kill(os.getppid(), 9); time.sleep(99)", "SIGKILL", False),
+        }
+    last_words = "os.write(2, b'last native words\\n')"
+    for name, attempt in run_between_neighbours(lab, deaths, last_words, "--retries", "0").items():
+        _, cause, has_stack = deaths[name]
+        assert attempt["outcome"] == "crashed", name
+        assert cause in attempt["message"], name
+        assert "last native words" in attempt["output"], name
+        assert (f"in test_{name}" in attempt.get("detail", "")) is has_stack, name
 
 
 def test_a_gpu_fault_is_quoted_but_its_text_alone_is_no_crash(lab):
@@ -52,32 +70,20 @@ def test_a_gpu_fault_is_quoted_but_its_text_alone_is_no_crash(lab):
     assert "Memory access fault by GPU node-1" in ran.results["test_dies"]["message"]
 
 
-HOLD_THE_GIL = (
-    "ctypes.PyDLL('kernel32').Sleep(600000)" if WINDOWS else "ctypes.PyDLL(None).sleep(600)"
-)
-
-
-@pytest.mark.parametrize(
-    ("body", "has_stack"),
-    [
-        ("time.sleep(600)", True),
-        (HOLD_THE_GIL, True),
-        pytest.param(
-            "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()); time.sleep(600)",
-            True,
-            marks=linux_only,
-        ),
-        pytest.param("os.kill(os.getpid(), signal.SIGSTOP)", False, marks=linux_only),
-    ],
-)
-def test_a_hang_times_out_with_its_whole_tree(lab, body, has_stack):
+def test_a_hang_times_out_with_its_whole_tree(lab):
+    in_c = "ctypes.PyDLL('kernel32').Sleep(600000)" if WINDOWS else "ctypes.PyDLL(None).sleep(600)"
+    hangs = {"sleep": ("time.sleep(600)", True), "with_the_gil": (in_c, True)}
+    if not WINDOWS:
+        block = "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())"
+        hangs |= {
+            "blocked": (f"{block}; time.sleep(600)", True),
+            "stopped": ("os.kill(os.getpid(), signal.SIGSTOP)", False),
+        }
     child = f"tell('pids', subprocess.Popen({SLEEPER}, start_new_session=True).pid)"
-    between_neighbours(lab, f"{child}\n{body}")
-    ran = lab.run("--timeout", "3").exits(1)
-    assert ran.outcomes == NEIGHBOURS | {"test_faulty": "timed-out"}
-    (attempt,) = ran.results["test_faulty"]["attempts"]
-    assert ("in test_faulty" in attempt.get("detail", "")) is has_stack
-    assert [is_gone(pid) for pid in lab.lines("pids")] == [True]
+    for name, attempt in run_between_neighbours(lab, hangs, child, "--timeout", "2").items():
+        assert attempt["outcome"] == "timed-out", name
+        assert (f"in test_{name}" in attempt.get("detail", "")) is hangs[name][1], name
+    assert [is_gone(pid) for pid in lab.lines("pids")] == [True] * len(hangs)
 
 
 def test_an_orphan_that_holds_the_pipes_neither_outlives_its_worker_nor_holds_the_run(lab):
@@ -122,27 +128,33 @@ def test_a_process_that_cannot_be_killed_is_given_up(lab):
     assert ran.outcomes == NEIGHBOURS | {"test_faulty": "timed-out"}
 
 
-@pytest.mark.parametrize(
-    ("source", "outcome", "message"),
-    [
-        ("undefined_name", "failed", "NameError"),
-        ("def broken(:", "failed", "SyntaxError"),
-        ("sys.exit(3)", "failed", "exits at import, with 3"),
-        ("os.abort()", "crashed", "at import"),
-        ("time.sleep(600)", "timed-out", "the import took more than 8 s"),
-        ("sys.exit(0)", "skipped", "status 0"),
-        ("os._exit(0)", "skipped", "status 0"),
-        ("raise unittest.SkipTest('no triton')", "skipped", "no triton"),
-        ("pytest.skip('no gloo', allow_module_level=True)", "skipped", "no gloo"),
-    ],
-)
-def test_trouble_at_import_is_the_files_alone(lab, source, outcome, message):
-    lab.tests(f"tell('imports')\n{source}\n", passing("never"))
+BROKEN_AT_IMPORT = [
+    ("undefined_name", "failed", "NameError"),
+    ("def broken(:", "failed", "SyntaxError"),
+    ("sys.exit(3)", "failed", "exits at import, with 3"),
+    ("os.abort()", "crashed", "at import"),
+    ("time.sleep(600)", "timed-out", "the import took more than 8 s"),
+]
+SKIPPED_AT_IMPORT = [
+    ("sys.exit(0)", "skipped", "status 0"),
+    ("os._exit(0)", "skipped", "status 0"),
+    ("raise unittest.SkipTest('no triton')", "skipped", "no triton"),
+    ("pytest.skip('no gloo', allow_module_level=True)", "skipped", "no gloo"),
+]
+
+
+@pytest.mark.parametrize(("troubles", "code"), [(BROKEN_AT_IMPORT, 1), (SKIPPED_AT_IMPORT, 0)])
+def test_trouble_at_import_is_the_files_alone(lab, troubles, code):
+    files = {f"test_{number}.py": trouble for number, trouble in enumerate(troubles)}
+    for name, (source, _, _) in files.items():
+        lab.tests(f"tell('imports', __file__)\n{source}\n", passing("never"), name=name)
     lab.tests(passing("other"), name="test_b.py")
-    ran = lab.run("--startup-timeout", "8").exits(0 if outcome == "skipped" else 1)
-    assert ran.outcomes == {"test_a.py": outcome, "test_other": "passed"}
-    assert message in ran.results["test_a.py"]["message"]
-    assert len(lab.lines("imports")) <= 1
+    ran = lab.run("--startup-timeout", "8").exits(code)
+    expected = {name: outcome for name, (_, outcome, _) in files.items()}
+    assert ran.outcomes == expected | {"test_other": "passed"}
+    for name, (_, _, message) in files.items():
+        assert message in ran.results[name]["message"]
+    assert len(set(lab.lines("imports"))) == len(lab.lines("imports"))
 
 
 def test_a_broken_conftest_fails_its_files_only(lab):

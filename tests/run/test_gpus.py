@@ -33,24 +33,15 @@ def test_a_poisoned_process_costs_one_test(lab):
         """
         def test_poisons(): torch.poison(); compute()
         def test_next(): compute()
+        @pytest.mark.xfail
+        def test_is_expected_to(): torch.poison(); compute()
         def test_last(): compute()
         """,
     )
     ran = lab.run_on_gpu().exits(1)
-    assert ran.outcomes == {"test_poisons": "failed", "test_next": "passed", "test_last": "passed"}
+    assert list(ran.outcomes.values()) == ["failed", "passed", "xfailed", "passed"]
     assert ran.results["test_poisons"]["attempts"][0]["poisoned"]
-
-
-def test_an_expected_failure_can_poison_too(lab):
-    lab.tests(
-        TORCH,
-        """
-        @pytest.mark.xfail
-        def test_poisons(): torch.poison(); compute()
-        def test_next(): compute()
-        """,
-    )
-    assert lab.run_on_gpu().exits(0).outcomes == {"test_poisons": "xfailed", "test_next": "passed"}
+    assert len(ran.results["test_last"]["attempts"]) == 1
 
 
 @pytest.mark.parametrize(

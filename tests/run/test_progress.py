@@ -1,6 +1,7 @@
 """What a run shows while it goes on: -v, --live, and the time that is left."""
 
 import re
+import subprocess
 
 from gfxgate.options import Options
 from gfxgate.records import Cell, Plan, Run, Task
@@ -20,7 +21,8 @@ def test_verbose_names_each_test_and_live_shows_output_before_the_test_ends(lab)
             while not (DESK / "heard").exists(): time.sleep(0.02)
         """,
     )
-    process = lab.start("run", *lab.options("-v", "--live", "--timeout", "60"))
+    options = lab.options("-v", "--live", "--timeout", "60")
+    process = lab.start("run", *options, stderr=subprocess.PIPE)
     lines = iter(process.stderr)
     assert any("half way" in line for line in lines)
     lab.write("heard", "")

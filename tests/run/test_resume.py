@@ -45,11 +45,6 @@ def kill_9(lab, process):
     return lab.finish(process, "out")
 
 
-def hang_ups(handling):
-    """Set what a process inherits for SIGHUP, whatever pytest itself was started under."""
-    return {"preexec_fn": lambda: signal.signal(signal.SIGHUP, handling)}
-
-
 def resume(lab, *words):
     return lab.gfxgate("run", "--resume", "--out", "out", *words)
 
@@ -63,7 +58,7 @@ def test_a_signal_writes_all_reports_and_the_run_resumes(lab, name):
     if WINDOWS:
         process = stalled(lab, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP)
     else:
-        process = stalled(lab, **hang_ups(signal.SIG_DFL))
+        process = stalled(lab)
     process.send_signal(getattr(signal, name))
     ran = lab.finish(process, "out").exits(130)
     assert ran.outcomes == {
@@ -80,7 +75,8 @@ def test_a_signal_writes_all_reports_and_the_run_resumes(lab, name):
 
 @linux_only
 def test_under_nohup_a_run_outlives_its_terminal(lab):
-    process = stalled(lab, "--timeout", "4", **hang_ups(signal.SIG_IGN))
+    nohup = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)}
+    process = stalled(lab, "--timeout", "4", **nohup)
     process.send_signal(signal.SIGHUP)
     assert lab.finish(process, "out").exits(1).outcomes == ALL_PASSED | {"test_stalls": "timed-out"}
 

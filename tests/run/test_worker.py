@@ -4,8 +4,6 @@ import ast
 import subprocess
 import sys
 
-import pytest
-
 from gfxgate.install.venv import interpreter_in
 from lab import ROOT, passing
 
@@ -106,25 +104,25 @@ if __name__ == "__main__":
     assert lab.run("--include", "pkg/test_a").exits(0).outcomes == {"test_as_a_script": "passed"}
 
 
-@pytest.mark.parametrize(
-    ("block", "runs"),
-    [
-        (":\n    if True: run_tests()", True),
-        (":\n    if False: run_tests()", False),
-        (" and False:\n    run_tests()", False),
-        (":\n    sys.exit(0)\n    run_tests()", False),
-        (":\n    from torch._dynamo.test_case import run_tests\n    run_tests(needs='json')", True),
-        (
-            ":\n    from torch._dynamo.test_case import run_tests\n    run_tests(needs='absent')",
-            False,
-        ),
-        (":\n    raise RuntimeError('This test file is not meant to be run directly')", True),
-        (":\n    unittest.main()", True),
-    ],
-)
-def test_the_main_block_decides_whether_tests_run(lab, block, runs):
-    lab.tests(f"{UTILS}{passing('one')}if __name__ == '__main__'{block}\n")
-    assert lab.run().outcomes == ({"test_one": "passed"} if runs else {"test_a.py": "skipped"})
+def test_the_main_block_decides_whether_tests_run(lab):
+    dynamos = ":\n    from torch._dynamo.test_case import run_tests\n    run_tests"
+    running = {
+        "true": ":\n    if True: run_tests()",
+        "needs_json": f"{dynamos}(needs='json')",
+        "no_script": ":\n    raise RuntimeError('This test file is not meant to be run directly')",
+        "unittest_main": ":\n    unittest.main()",
+    }
+    skipped = {
+        "false": ":\n    if False: run_tests()",
+        "never": " and False:\n    run_tests()",
+        "exits": ":\n    sys.exit(0)\n    run_tests()",
+        "needs_absent": f"{dynamos}(needs='absent')",
+    }
+    for name, block in (running | skipped).items():
+        source = f"{UTILS}{passing(name)}if __name__ == '__main__'{block}\n"
+        lab.tests(source, name=f"test_{name}.py")
+    passed = {f"test_{name}": "passed" for name in running}
+    assert lab.run().outcomes == passed | {f"test_{name}.py": "skipped" for name in skipped}
 
 
 def test_speedups_are_recorded_stand_down_and_can_be_switched_off(lab):

@@ -117,6 +117,7 @@ class Lab:
             "UV_CACHE_DIR": str(path / "uv-cache"),
             "UV_PYTHON_DOWNLOADS": "never",
             "UV_HTTP_RETRIES": "0",
+            "GFXGATE_NETWORK_RETRIES": "0",
             # Whatever is not on loopback meets a closed port of ours.
             "HTTPS_PROXY": dead_end,
             "HTTP_PROXY": dead_end,
@@ -169,41 +170,26 @@ class Lab:
             )
 
     def start(self, *words, env=None, module="gfxgate", **settings):
-        return subprocess.Popen(
-            [sys.executable, "-m", module, *map(str, words)],
-            env=self.env | (env or {}),
-            encoding="utf-8",
-            **{
-                "cwd": self.path,
-                "stdin": subprocess.DEVNULL,
-                "stdout": subprocess.PIPE,
-                "stderr": subprocess.PIPE,
-            }
-            | settings,
-        )
+        """`settings` are those of Popen. To read a stream early, name it there as a pipe."""
+        words, env = list(map(str, words)), self.env | (env or {})
+        cwd = settings.pop("cwd", self.path)
+        if forked.can_start(env) and not settings and module != "nox":
+            return forked.Command(module, words, env, cwd)
+        piped = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [sys.executable, "-m", module, *words]
+        return subprocess.Popen(command, env=env, cwd=cwd, encoding="utf-8", **piped | settings)
 
     def finish(self, process, folder=None):
         try:
             out, err = process.communicate(timeout=300)
         finally:
             process.kill()
-        return self._ran(process.returncode, out, err, folder)
+        assert "Traceback (most recent call last)" not in err, err
+        return Ran(process.returncode, out, err, folder and self.path / folder)
 
     def gfxgate(self, *words, **settings):
         folder = words[words.index("--out") + 1] if "--out" in words else None
-        env = self.env | (settings.get("env") or {})
-        # Python reads some variables only as it starts, so those need a new interpreter.
-        at_start = any(
-            name.startswith(("PYTHON", "LC_", "LD_")) for name in env.keys() - {"PYTHONUTF8"}
-        )
-        if at_start or settings.keys() - {"env", "cwd"} or not forked.AVAILABLE:
-            return self.finish(self.start(*words, **settings), folder)
-        cwd = settings.get("cwd", self.path)
-        return self._ran(*forked.run(list(map(str, words)), env, cwd), folder)
-
-    def _ran(self, code, out, err, folder):
-        assert "Traceback (most recent call last)" not in err, err
-        return Ran(code, out, err, folder and self.path / folder)
+        return self.finish(self.start(*words, **settings), folder)
 
     def nox(self, *words):
         noxfile = ("-f", ROOT / "noxfile.py", "--envdir", self.path / "nox")
