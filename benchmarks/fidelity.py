@@ -24,8 +24,8 @@ from gfxgate.tree import TestTree
 _RED = (*FAILURES, Outcome.NOT_RUN)
 _EXCUSES = ("only a source build", "needs a GPU at import")
 """gfxgate skips these, which are expected to fail upstream with a wheel and no GPU."""
-_SKIP_CODES = range(71, 90)
-"""The statuses with which torch's distributed tests say that they lack a GPU or a backend."""
+_SKIP_CODES = (5, *range(71, 90))
+"""pytest's status for no tests, and those of distributed tests that lack a GPU or a backend."""
 _TIME_LIMIT = 1800
 """run_test.py's limit for a file, in seconds."""
 
@@ -83,15 +83,20 @@ class Upstream:
             theirs = together.get(ids.name_of(ours.id))
             if theirs and theirs.outcome in _RED and _headline(theirs) == _headline(ours):
                 yield ours, theirs.outcome
+            elif ours.is_file:
+                # Under the run's -k, a file that gfxgate skipped wrongly might run no test either.
+                yield ours, self._run(task, [], self._keyword if ours.outcome in _RED else "")[0]
             else:
-                yield ours, self._run(task, [] if ours.is_file else [ours.id])[0]
+                yield ours, self._run(task, [ours.id])[0]
 
-    def _run(self, task: Task, tests: Sequence[str]) -> tuple[Outcome, dict[str, Result]]:
+    def _run(
+        self, task: Task, tests: Sequence[str], keyword: str = ""
+    ) -> tuple[Outcome, dict[str, Result]]:
         """The outcome of the whole process, and each test's result by name."""
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             xml = Path(folder, "junit.xml")
             command = [str(self._python), "-bb", task.file, "--use-pytest", "-p", "no:xdist"]
-            command += [f"--junitxml={xml}", "-k", self._keyword]
+            command += [f"--junitxml={xml}", "-k", keyword]
             command += ["--pytest-single-test", *tests] if tests else []
             status = None
             with suppress(subprocess.TimeoutExpired):
