@@ -21,7 +21,7 @@ SMOKE = "smoke"
 CHECK = "check"
 """The suite of `gfxgate check`: the files of smoke that run without pytest."""
 ALL_LISTED = "*"
-"""In packages.beyond-core: all that the checkout lists, less what is denied."""
+"""In packages.beyond-core, this stands for all that the checkout lists and is not denied."""
 OS = Literal["linux", "windows"]
 SYSTEMS: tuple[OS, ...] = ("linux", "windows")
 
@@ -71,7 +71,7 @@ class Suite(_Entry, frozen=True, kw_only=True):
 
     @property
     def tree(self) -> TestTree | None:
-        """Its own tests. None means that they are in a PyTorch checkout."""
+        """The suite's own tests. None means that they are in a PyTorch checkout."""
         if self.kind == "bundled":
             return TestTree.folder(
                 Path(__file__).with_name(self.folder or SMOKE), plain=self.name == CHECK
@@ -111,7 +111,7 @@ class Catalog:
     indexes: Mapping[str, Index]
     releases: Channel
     channels: Mapping[str, Channel]
-    """Those of the default matrix."""
+    """The channels of the default matrix."""
     families: Mapping[str, Family]
     suites: Mapping[str, Suite]
     packages: Packages

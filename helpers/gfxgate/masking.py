@@ -75,7 +75,7 @@ class Mask:
     def of(
         cls, environ: Mapping[str, str], words: Sequence[str] = (), public: Iterable[str] = ()
     ) -> "Mask":
-        """For the secrets in an environment, and in NAME=VALUE pairs or command-line arguments."""
+        """A mask for the secrets in an environment, NAME=VALUE pairs and command-line arguments."""
         # Tests do not inherit a secret, so where they print a common word it is not that secret.
         named = [pair for pair in environ.items() if not _COMMON_WORD.fullmatch(pair[1])]
         named += ((name, value) for name, _, value in _named(words))

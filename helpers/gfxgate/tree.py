@@ -16,7 +16,7 @@ class TestTree:
     tests: Path
     """The folder that ids are relative to."""
     plain: bool = False
-    """Its tests are run without pytest, and need no package but torch."""
+    """A plain tree's tests run without pytest, and need no package but torch."""
 
     @classmethod
     def checkout(cls, root: str | Path) -> "TestTree":

@@ -38,9 +38,9 @@ class _Lookup:
     how: str
     find: Callable[[Remote], str | None]
     fallback: bool = False
-    """It may find another commit than the wheel's, so it counts only if version.txt matches."""
+    """A fallback may not find the wheel's commit, so it counts only if version.txt matches."""
     stable: bool = True
-    """It will give the same answer tomorrow."""
+    """Whether the lookup will give the same answer tomorrow."""
 
 
 def obtain(wheel: Wheel, channel: Channel, options: Options) -> Source:

@@ -62,14 +62,14 @@ def of_file(
 
 
 def of_teardown(name: str, raised: pytest.ExceptionInfo[BaseException]) -> Fields:
-    """For an error while the class or file `name` was torn down."""
+    """The fields for an error in the teardown of the class or file `name`."""
     message = f"in the teardown of {name}: {raised.exconly()}"
     detail = _RUNNER_FRAME.sub("", str(raised.getrepr(style="native")))
     return {"message": message, "detail": detail}
 
 
 def of_internal_error(raised: pytest.ExceptionInfo[BaseException]) -> Fields:
-    """For an error in pytest or a conftest before any test. It counts only if torch raised it."""
+    """The outcome of an error before any test, which is a failure only if torch raised it."""
     modules = (entry.frame.f_globals.get("__name__", "") for entry in raised.traceback)
     return {
         "outcome": "failed"
@@ -91,7 +91,7 @@ def not_run(message: str) -> Fields:
 
 
 def _of_report(report: Report, unavailable: Sequence[str]) -> Fields:
-    """For a report that failed or skipped."""
+    """The outcome of a report that failed or skipped."""
     if report.skipped and hasattr(report, "wasxfail"):
         return {"outcome": "xfailed", "message": report.wasxfail}
     if report.skipped:

@@ -56,7 +56,7 @@ def describe(torch: Any) -> None:
 
 
 def identity_of(gpu: Any) -> str:
-    """Its PCI address and UUID. Older builds give no address, and some Radeons have no UUID."""
+    """A GPU's PCI address and UUID. Older builds give no address, and some Radeons no UUID."""
     parts = []
     if hasattr(gpu, "pci_bus_id"):
         domain, device = (getattr(gpu, f"pci_{part}_id", 0) for part in ("domain", "device"))

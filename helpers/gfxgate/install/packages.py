@@ -23,7 +23,7 @@ class Needs:
     """The run is blocked without these."""
     pins: tuple[Requirement, ...] = ()
     optional: tuple[Requirement, ...] = ()
-    """One of these that cannot be installed is a warning."""
+    """The packages that cost only a warning if they cannot be installed."""
     companions: tuple[str, ...] = ()
     """These come from the wheel's index. One that is there and does not install blocks the run."""
     optional_companions: tuple[str, ...] = ()

@@ -91,7 +91,7 @@ class WheelQuery:
 class Choice:
     wheel: Wheel
     index_urls: tuple[IndexUrl, ...] = ()
-    """Where torch and its companions come from. None at all means the user's usual index."""
+    """The indexes for torch and its companions. If it is empty, the user's usual index serves."""
     files: tuple[Path, ...] = ()
 
 

@@ -13,7 +13,7 @@ from gfxgate import console
 HIP, CUDA, ORDINAL = "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"
 ROCR = "ROCR_VISIBLE_DEVICES"
 VARIABLES = (HIP, CUDA, ORDINAL)
-"""Those that no child inherits."""
+"""The visibility variables that no child inherits."""
 NONE_VISIBLE = {HIP: "-1", CUDA: "-1"}
 
 

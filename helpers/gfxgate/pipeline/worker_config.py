@@ -87,7 +87,7 @@ def recorded_variables(config: WorkerConfig, inputs: Inputs) -> dict[str, str]:
 
 
 def _mask(request: Request) -> Mask:
-    """It leaves the texts that decide a failure's outcome, and the marks in a worker's output."""
+    """A mask that spares the texts which decide an outcome, and the marks in a worker's output."""
     rules = (*request.rules, *(request.previous.rules if request.previous else ()))
     public = [*(error for rule in rules for error in rule.error), *signs.texts(), *MARK_WORDS]
     return Mask.of(os.environ, request.options.credentials(), public)

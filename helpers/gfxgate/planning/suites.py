@@ -35,7 +35,7 @@ class FileSelector:
     python: str
     backends: tuple[str, ...]
     targets: tuple[str, ...] = ()
-    """Of the GPUs that the tests will run on."""
+    """The targets of the GPUs that the tests will run on."""
 
     def select(self) -> Selected:
         if not self.tree.exists:
@@ -146,7 +146,7 @@ class FileSelector:
         return self.tree.discovery_script.is_file() and name in discover(self.tree)
 
     def _blocklist(self, upstream: Upstream) -> Iterator[tuple[tuple[str, ...], str]]:
-        """As in PyTorch's CI, Windows has only its own, and it holds for named files too."""
+        """As in PyTorch's CI, Windows ignores ROCm's blocklist. Both hold for named files too."""
         if THIS_OS == "windows":
             yield upstream.listed("WINDOWS_BLOCKLIST"), "on PyTorch's blocklist for Windows"
         elif self.rocm:

@@ -23,7 +23,7 @@ class Job:
     """Each test gets a process of its own."""
     retry: bool = False
     active_workers: int = 0
-    """Its workers that may still be assigned tests."""
+    """How many of the job's workers may still be assigned tests."""
     deaths_before_a_test: int = 0
     streaks: int = 0
     """How often a streak of failures has ended one of its workers."""

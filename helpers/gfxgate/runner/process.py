@@ -42,7 +42,7 @@ class WorkerConfig:
     """Whether to flush each test's name to disk before it runs, as after a reboot."""
     unavailable: tuple[str, ...] = ()
     mask: Mask = field(default_factory=Mask)
-    """It is applied to all that a worker prints or reports, apart from ids."""
+    """The mask is applied to all that a worker prints or reports, apart from ids."""
 
     def environ_for(
         self, task: Task | None, gpus: tuple[Gpu, ...], scratch: Path

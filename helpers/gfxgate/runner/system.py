@@ -16,7 +16,7 @@ from gfxgate.runner import messages
 class GpuFault:
     message: str
     wrong_results: bool = False
-    """It still runs kernels, so it may have been faulty for some time."""
+    """The GPU still runs kernels, so it may have been faulty for some time."""
 
 
 @dataclass(frozen=True)

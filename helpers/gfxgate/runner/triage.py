@@ -40,7 +40,7 @@ class Triage:
         scheduler: Scheduler,
     ) -> None:
         self.checks: dict[str, _Check] = {}
-        """Those in progress, by name."""
+        """The checks in progress, by name."""
         self.machine_faults = MachineFaults(system, ledger, record)
         self._system = system
         self._ledger = ledger

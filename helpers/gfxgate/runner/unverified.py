@@ -15,7 +15,7 @@ _SHORTEST_STREAK = 3
 class Unverified:
     def __init__(self) -> None:
         self._results: defaultdict[Gpu, list[Attempted]] = defaultdict(list)
-        """In the order in which they came. Of several passes in a row, only the first is kept."""
+        """Each GPU's results in order. Of several passes in a row, only the first is kept."""
         self._dropped: Counter[Gpu] = Counter()
 
     def add(self, gpus: Iterable[Gpu], result: Attempted) -> None:

@@ -49,7 +49,7 @@ class Worker:
         self.phase = Phase.SPARE
         self.killed: Kill | None = None
         self.accepts_tests = False
-        """It counts among its job's active workers."""
+        """Whether the worker counts among its job's active workers."""
         self.assigned: deque[str] = deque()
         self.test = ""
         """The test in flight."""
