@@ -41,7 +41,7 @@ PROGRAMS: dict[str, tuple[Program, Sequence[str]]] = {
     "resnet-classify": (partial(vision.classify, vision.resnet), _ALL_LAYOUTS),
     "resnet-train": (partial(vision.train, vision.resnet), _ALL_LAYOUTS),
     "vit-classify": (partial(vision.classify, vision.Transformer), _ALL),
-    "vit-train": (partial(vision.train, vision.Transformer), ["float32", *_AUTOCAST]),
+    "vit-train": (partial(vision.train, vision.Transformer), _ALL),
     "whisper-listen": (audio.listen, _TYPES),
     "vocoder-train": (audio.train_vocoder, _ALL),
     "lstm-train": (partial(audio.train_recognizer, nn.LSTM, 256, 8, 0), _TYPES),

@@ -34,6 +34,10 @@ class Setting:
         dtype = name.removeprefix("autocast-").removesuffix("-channels-last")
         return cls(device, getattr(torch, dtype), "autocast" in name, "channels-last" in name)
 
+    @property
+    def _kind(self) -> str:
+        return self.device.partition(":")[0]
+
     def placed(self, tensor: Tensor) -> Tensor:
         if tensor.is_floating_point() and not self.autocast:
             tensor = tensor.to(self.dtype)
@@ -59,7 +63,7 @@ class Setting:
             return model._apply(self.placed)
 
     def autocasting(self) -> Any:
-        return torch.autocast(self.device, self.dtype if self.autocast else None, self.autocast)
+        return torch.autocast(self._kind, self.dtype if self.autocast else None, self.autocast)
 
     @contextmanager
     def inference(self, model: Any) -> Iterator[None]:
@@ -70,7 +74,7 @@ class Setting:
     def train(self, model: Any, loss: Callable[[], Tensor], optimizer: Any = None) -> None:
         """Run forward and backward, and update twice, so that an update has a state to read."""
         scaled = self.dtype == torch.float16
-        scaler = torch.amp.GradScaler(self.device, _LOSS_SCALE, enabled=scaled and self.autocast)
+        scaler = torch.amp.GradScaler(self._kind, _LOSS_SCALE, enabled=scaled and self.autocast)
         with self.autocasting():
             value = loss()
         scaler.scale(value * _LOSS_SCALE if scaled and not self.autocast else value).backward()

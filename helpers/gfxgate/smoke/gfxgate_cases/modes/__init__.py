@@ -17,11 +17,13 @@ MODES: dict[str, Callable[[str], None]] = {
         for backend in backends.ATTENTION
         for dtype in (_TYPES if backend in ("efficient", "math") else _TYPES[1:])
     },
+    **{f"attention-vendor-{one}": partial(backends.vendor_attention, one) for one in _TYPES[1:]},
     **{
         f"blas-{library}-{dtype}": partial(backends.blas, library, dtype)
         for library in backends.BLAS
         for dtype in _TYPES
     },
+    **{f"blas-ck-{one}": partial(backends.composable_kernel, one) for one in _TYPES[::2]},
     **{f"convolution-search-{dtype}": partial(backends.search, dtype) for dtype in _TYPES[:2]},
     "convolution-immediate": backends.immediate,
     "convolution-without-library": backends.without_library,

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from unittest import SkipTest
+from unittest import SkipTest, mock
 
 import torch
 from torch import nn
@@ -20,13 +20,9 @@ ATTENTION = {
     "flash": SDPBackend.FLASH_ATTENTION,
     "efficient": SDPBackend.EFFICIENT_ATTENTION,
     "math": SDPBackend.MATH,
-} | (
-    {"ck": SDPBackend.FLASH_ATTENTION}
-    if torch.version.hip
-    else {"cudnn": SDPBackend.CUDNN_ATTENTION}
-)
+}
 BLAS = (
-    {"rocblas": "cublas", "hipblaslt": "cublaslt", "ck": "ck"}
+    {"rocblas": "cublas", "hipblaslt": "cublaslt"}
     if torch.version.hip
     else {"cublas": "cublas", "cublaslt": "cublaslt"}
 )
@@ -36,21 +32,8 @@ _MODELS = {
     "attention": ("language-heads-generate", "language-heads-train", "image-decoder", "vit-train"),
     "product": ("language-wide-generate", "language-hidden-train", "vit-train"),
 }
-# A forced backend need not take every shape, type and option. This is how each says so.
-_REFUSAL = re.compile(
-    "No available kernel|No viable backend|No execution plans support the graph"
-    "|does not support this GEMM problem|is not supported for ROCm|unsupported gfx arch"
-)
-
-
-@contextmanager
-def _skipping_a_refusal(reason: str) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if _REFUSAL.search(str(error)):
-            raise SkipTest(reason) from error
-        raise
+# With `benchmark`, MIOpen tunes each kernel for up to two hours. Its own tests limit it like this.
+_SHORT_TUNING = {"MIOPEN_DEBUG_TUNING_ITERATIONS_MAX": "2", "MIOPEN_TUNING_TIME_MS_MAX": "2000"}
 
 
 @contextmanager
@@ -69,33 +52,67 @@ def _preferring(setting: Any, library: str, label: str) -> Iterator[None]:
         setting(before)
 
 
+@contextmanager
+def _attending(backend: Any, label: str, dtype: str, device: str) -> Iterator[None]:
+    """Attention uses the backend for each call that it takes, and plain math for the others."""
+    try:
+        with sdpa_kernel(backend):
+            F.scaled_dot_product_attention(*Setting.named(dtype, device).random(3, 1, 2, 128, 64))
+    except RuntimeError as error:
+        if "No available kernel" in str(error) or "No viable backend" in str(error):
+            raise SkipTest(f"this wheel has no {label} attention in {dtype} here") from error
+        raise
+    with sdpa_kernel(list(dict.fromkeys([backend, SDPBackend.MATH])), set_priority=True):
+        yield
+
+
 def _run_again(area: str, dtype: str, device: str) -> None:
-    """Run each case of that area and type that the backend takes."""
-    names = {f"{program}-{dtype}" for program in _MODELS[area]}
-    chosen = [one for one in sweeps.cases() if one.area == area and dtype in one.name.split("-")]
-    taken = 0
-    for case in chosen + [one for one in models.cases() if one.name in names]:
-        with suppress(SkipTest), _skipping_a_refusal(case.name):
-            case.body(device)
-            taken += 1
-    if not taken:
-        raise SkipTest(f"the backend takes none of the cases in {dtype}")
+    """Run the sweeps of that area and type, and the models that depend on them most."""
+    for case in sweeps.cases():
+        if case.area == area and dtype in case.name.split("-"):
+            with suppress(SkipTest):
+                case.body(device)
+    for program in _MODELS[area]:
+        models.run(program, dtype, device)
 
 
 def attention(backend: str, dtype: str, device: str) -> None:
+    with _attending(ATTENTION[backend], backend, dtype, device):
+        _run_again("attention", dtype, device)
+
+
+def vendor_attention(dtype: str, device: str) -> None:
+    """Composable Kernel's attention, or cuDNN's. They run only inference with common heads.
+
+    PyTorch's own tests give the former no heads over 128 wide, and allow its gradients hundreds of
+    times the error of plain math.
+    """
     with ExitStack() as forced:
-        if backend == "ck":
+        if torch.version.hip:
             library = torch.backends.cuda.preferred_rocm_fa_library
             forced.enter_context(_preferring(library, "ck", "CK attention"))
-        forced.enter_context(sdpa_kernel(ATTENTION[backend]))
-        with _skipping_a_refusal(f"this wheel has no {backend} attention in {dtype} for this GPU"):
-            F.scaled_dot_product_attention(*Setting.named(dtype, device).random(3, 1, 2, 128, 64))
-        _run_again("attention", dtype, device)
+            forced.enter_context(_attending(SDPBackend.FLASH_ATTENTION, "CK", dtype, device))
+        else:
+            forced.enter_context(_attending(SDPBackend.CUDNN_ATTENTION, "cuDNN", dtype, device))
+        models.run("language-heads-generate", dtype, device)
+        models.run("vit-classify", dtype, device)
 
 
 def blas(library: str, dtype: str, device: str) -> None:
     with _preferring(torch.backends.cuda.preferred_blas_library, BLAS[library], library):
         _run_again("product", dtype, device)
+
+
+def composable_kernel(dtype: str, device: str) -> None:
+    """Only linear layers of whole tiles without a bias, as in PyTorch's own test of it.
+
+    In every wheel, torch's wrapper ignores `beta` and computes nothing in float16 (torch 2.10).
+    """
+    if not torch.version.hip:
+        raise SkipTest("only ROCm has Composable Kernel")
+    setting = Setting.named(dtype, device)
+    with _preferring(torch.backends.cuda.preferred_blas_library, "ck", "Composable Kernel"):
+        F.linear(setting.random(512, 1024), setting.random(1280, 1024))
 
 
 def _convolution_flags(**flags: bool) -> Any:
@@ -110,7 +127,10 @@ def search(dtype: str, device: str) -> None:
     """
     setting = Setting.named(dtype, device)
     layer, x = setting.model(nn.Conv2d, 48, 80, 3, 1, 1), setting.random(2, 48, 20, 20)
-    with _convolution_flags(enabled=True, benchmark=True):
+    with (
+        _convolution_flags(enabled=True, benchmark=True),
+        mock.patch.dict(os.environ, _SHORT_TUNING),
+    ):
         layer(x.requires_grad_()).backward(setting.random(2, 80, 20, 20))
 
 

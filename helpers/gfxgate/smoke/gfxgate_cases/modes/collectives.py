@@ -17,17 +17,22 @@ from gfxgate_aten import WrongResult
 _BACKEND = "nccl"
 # TheRock builds no RCCL for these, although a wheel for several targets has the library.
 _WITHOUT_RCCL = "gfx1103", "gfx1150", "gfx1152", "gfx1153"
+# On Instinct cards with old firmware, RCCL refuses to start without the second.
+_VARIABLES = {"NCCL_SOCKET_IFNAME": "lo", "HSA_NO_SCRATCH_RECLAIM": "1"}
 
 
 @contextmanager
 def _joined() -> Iterator[None]:
     """Its store is a file and its interface is the loopback, so it needs no network."""
-    name = f"{_BACKEND.upper()}_SOCKET_IFNAME"
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, {name: "lo"}):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, _VARIABLES):
         store = group.FileStore(os.path.join(folder, "store"), 1)
         group.init_process_group(_BACKEND, store=store, rank=0, world_size=1)
         try:
             yield
+        except group.DistBackendError as error:
+            if "ncclSystemError" in str(error):
+                raise SkipTest("the system refused RCCL a socket or shared memory") from error
+            raise
         finally:
             group.destroy_process_group()
 
