@@ -4,7 +4,6 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from gfxgate import ids
 from gfxgate.records import Cell, Key, Record, Run, Word
 from gfxgate.results import standing
 from gfxgate.results.coverage import Abilities, Coverage
@@ -112,8 +111,9 @@ class CellBaseline:
         """The baseline after one more run. One under --debug has no rules, and shows nothing."""
         baseline = self
         for one in (one for one in facts.unsharded if not one.run.options.debug):
-            baseline = baseline._with_failures(one)._with_abilities(one)._with_tests(one)
+            baseline = baseline._with_abilities(one)._with_tests(one)
         for one in (one for one in facts.folders if not one.run.options.debug):
+            baseline = baseline._with_failures(one, facts)
             baseline = replace(baseline, standing=standing.after(baseline.standing, one))
             if one.run.options.num_shards > 1 and one.count:
                 covered = baseline.coverage_of(one.scope).after_shard(one)
@@ -145,14 +145,15 @@ class CellBaseline:
             standing=(*self.standing, *other.standing),
         )
 
-    def _with_failures(self, facts: Facts) -> "CellBaseline":
-        """A test that did not really run keeps its state."""
-        tests, since = facts.tests, Since(facts.run.started, facts.run.version)
+    def _with_failures(self, folder: Facts, merged: Facts) -> "CellBaseline":
+        """A test that did not really run keeps its state, as does a file that fails in a shard."""
+        tests, since = folder.tests, Since(folder.run.started, folder.run.version)
 
         def ran(key: Key) -> bool:
             if outcome := tests.outcome(key):
                 return outcome not in NOT_EXECUTED
-            return ids.is_file(key[0]) and key in tests.files  # A file that works has no result.
+            # A file that works has no result.
+            return key in tests.files and key not in merged.tests.failures
 
         failing = {key: first for key, first in self.failing.items() if not ran(key)}
         errors = {key: self.errors[key] for key in failing if key in self.errors}
@@ -204,7 +205,7 @@ class Baseline(Protocol):
 
     @property
     def problems(self) -> Sequence[str]:
-        """What could not be read. The gate cannot pass while there is any."""
+        """What could not be read, which `before` may add to. Any of it shuts the gate."""
 
     def cells(self) -> Collection[Cell]:
         """The cells that a report must carry forward even if they did not run."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from gfxgate import console
 from gfxgate.records import Cell, Run
 from gfxgate.results import grouping, merge
 from gfxgate.results.attempts import ShardRun
@@ -41,18 +40,18 @@ class EarlierRuns:
             if carried.coverage:  # It covers the report's own runs, and all older ones.
                 shards = [shard for shard in shards if shard[1].started > started]
         for group in grouping.of_folders(shards):
-            _, baseline = judge_run(_facts_of(group), baseline, Policy())
+            _, baseline = judge_run(self._facts_of(group), baseline, Policy())
         return baseline
 
     def accept_drop(self, runs: Iterable[Run]) -> None:
         """Earlier folders are never written to. The next report carries what was accepted."""
 
-
-def _facts_of(group: Group[ShardRun]) -> Facts:
-    merged = merge.of_attempts(group.attempts)
-    damage = [gap.message for gap in gaps_of(merged.run) if gap.kind in DAMAGE]
-    for message in damage:
-        console.warn(f"only the counts of a baseline run can be used: {message}")
-    accepted = not damage and any(run.accepted_drop for _, run in group.members)
-    run = structs.replace(merged.run, accepted_drop=accepted)
-    return replace(merged.facts(group.attempts), run=run)
+    def _facts_of(self, group: Group[ShardRun]) -> Facts:
+        """Damaged results could hide a lost file or a failure, so they are a problem."""
+        merged = merge.of_attempts(group.attempts)
+        damage = [gap.message for gap in gaps_of(merged.run) if gap.kind in DAMAGE]
+        if len(merged.loaded) < len(merged.folders):
+            self.problems += (f"in the baseline, {message}" for message in damage)
+        accepted = not damage and any(run.accepted_drop for _, run in group.members)
+        run = structs.replace(merged.run, accepted_drop=accepted)
+        return replace(merged.facts(group.attempts), run=run)

@@ -45,6 +45,10 @@ class _Group(Group[Summary]):
     def complete(self) -> bool:
         return len(self.shards) == self.attempts[0].num_shards
 
+    def has_passed(self, shard: int) -> bool:
+        verdicts = {attempt.shard: attempt.verdict for attempt in self.attempts}
+        return verdicts.get(shard) is Verdict.PASSED
+
     def takes(self, attempt: Summary, within: timedelta) -> bool:
         first = self.attempts[0]
         return (
@@ -109,7 +113,8 @@ def _by_night(singles: list[_Group]) -> list[_Group]:
             and _workflow_run(attempt) == _workflow_run(group.attempts[0])
         )
         latest = next(open_nights, None)
-        if latest and attempt.shard not in latest.shards:
+        # A shard may be run again while others of its run still wait for a machine.
+        if latest and not latest.complete and not latest.has_passed(attempt.shard):
             latest.absorb(single)
         else:
             # A second attempt within one night must not take in the shards of the next night.
@@ -137,10 +142,9 @@ def _with_reruns(nights: list[_Group]) -> list[_Group]:
 
 def _reruns(later: _Group, earlier: _Group) -> bool:
     """Whether `later` holds only some shards, and none that had already passed."""
-    verdicts = {attempt.shard: attempt.verdict for attempt in earlier.attempts}
     return (
         not later.complete
-        and all(verdicts.get(shard) is not Verdict.PASSED for shard in later.shards)
+        and not any(map(earlier.has_passed, later.shards))
         and all(earlier.takes(attempt, RERUN) for attempt in later.attempts)
     )
 

@@ -5,8 +5,10 @@ there, and each earlier failure of that build was disproved on that target. `jud
 run against the past of its cell, and `judge_build` adds up the judged runs of one build.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 
 from msgspec import structs
 
@@ -182,7 +184,7 @@ def _with_standing(run: Run, standing: Sequence[StandingFailures]) -> Run:
 
 def describe(failure: StandingFailures) -> str:
     """A sentence that says what failed, where and when."""
-    tests = some((label(*key) for key in failure.tests if key != WHOLE_RUN), 3) or "a run"
+    tests = "a run" if WHOLE_RUN in failure.tests else some(starmap(label, failure.tests), 3)
     places = filter(None, [*failure.targets, failure.runner])
     where = "".join(
         f" on {place}" for place in (day_of(failure.started), ", ".join(places)) if place
@@ -194,7 +196,7 @@ def _without_known_failures(run: Run, before: CellBaseline, now: Facts) -> Run:
     """The run as it would be if a rule expected each failure that the baseline has too."""
     if failures.of_build(before.standing, run.wheel):  # `_new_failures` weighs these one by one.
         run = without_gaps(run, {GapKind.STANDING_FAILURE})
-    counts, known = dict(run.counts), 0
+    counts, known = Counter(run.counts), 0
     for key, signatures in now.tests.failures.items():
         outcome = now.tests.outcome(key)
         if outcome in FAILURES and before.fails_alike(key, signatures):
@@ -202,8 +204,8 @@ def _without_known_failures(run: Run, before: CellBaseline, now: Facts) -> Run:
             known += 1
     if not known:
         return run
-    counts[Outcome.XFAILED] = counts.get(Outcome.XFAILED, 0) + known
-    rest = with_more_gaps(decided(structs.replace(run, counts=counts)), gaps_of(run))
+    counts[Outcome.XFAILED] += known
+    rest = with_more_gaps(decided(structs.replace(run, counts=dict(counts))), gaps_of(run))
     return structs.replace(
         rest, reason=f"{rest.reason} ({count(known, 'known failure')} not counted)"
     )

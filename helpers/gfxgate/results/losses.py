@@ -176,7 +176,7 @@ def _lost_files(before: CellBaseline, now: Facts) -> set[Key]:
 
 def _hidden_by_rules(files: set[Key], covered: Coverage, now: Facts) -> set[Key]:
     """The files in which rules deselect all that used to run. That is somebody's decision."""
-    outcomes = {file: {now.tests.outcome(file)} for file in files if now.tests.collected(file)}
+    outcomes = {file: {now.tests.outcome(file)} for file in files}
     for key in covered.tests if outcomes else ():
         if (file := task_of(key)) in outcomes:
             outcomes[file].add(now.tests.outcome(key))

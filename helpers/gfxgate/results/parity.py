@@ -170,5 +170,5 @@ def _category(table: dict[str, str], where: str) -> Category:
         return Category(name, {key: re.compile(text.strip(), re.I) for key, text in table.items()})
     except re.error as error:
         raise BadInput(
-            f"{where}: {error.pattern!r} is no regular expression ({error}). Mend it."
+            f"{where}: {error.pattern!r} is no regular expression ({error}). Correct it."
         ) from None

@@ -94,7 +94,7 @@ class Review:
 
     def __iter__(self) -> Iterator[ReviewedCell]:
         for merged in self._survey:
-            before = self._baseline.before(merged.run) if self._baseline else CellBaseline()
+            before = self._before(merged.run)
             now = self._facts_of(merged)
             judged, after = judge_run(now, before, self._policy)
             if not judged.run.accepted_drop or self._policy.accept_drop:
@@ -125,6 +125,20 @@ class Review:
         return Overview(
             verdict, verdicts, tuple(self.problems), self._started, tuple(carried.values())
         )
+
+    def _before(self, run: Run) -> CellBaseline:
+        """The history may hold earlier tries of this run already. They make no failure known."""
+        if not self._baseline:
+            return CellBaseline()
+        before = self._baseline.before(run)
+        tries = (one for _, one in self._folders.get(run.cell, ()) if one.wheel == run.wheel)
+        if (first := next(tries, run)).started < run.started:
+            older = self._baseline.before(first)
+            known = replace(before, failing=older.failing, errors=older.errors)
+            before = older if self.new_only else known
+        found = dict.fromkeys(self._baseline.problems)
+        self.problems += [one for one in found if one not in self.problems]
+        return before
 
     def _facts_of(self, merged: Merged) -> Facts:
         """The run's facts, with a gap for each way in which it is not what was asked for."""

@@ -37,8 +37,14 @@ def decided(run: Run) -> Run:
     """A merged run with the verdict that follows from its counts, its stop and its gaps."""
     counts = {outcome.value: run.counts.get(outcome, 0) for outcome in Outcome}
     verdict, reason = _decide(replace(run, counts=counts), ())
-    _, mark, covered = run.reason.partition(f"; {_SAMPLE}")  # Only the results could tell it anew.
-    return replace(run, verdict=verdict, reason=reason + mark + covered)
+    reason = "; ".join(filter(None, [reason, coverage_in(run)]))
+    return replace(run, verdict=verdict, reason=reason)
+
+
+def coverage_in(run: Run) -> str:
+    """The `coverage` that a run's reason holds. Only the run's results could tell it anew."""
+    _, mark, covered = run.reason.partition(f"; {_SAMPLE}")
+    return mark and _SAMPLE + covered.partition(";")[0]
 
 
 def _decide(run: Run, results: Sequence[Result]) -> tuple[Verdict, str]:
