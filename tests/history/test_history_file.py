@@ -190,6 +190,7 @@ def test_a_kill_during_an_add_loses_nothing(nights, first_add):
     assert FILE.stat().st_size > 500_000
     if not first_add:
         assert nights.history("good", "--json").json[0]["version"] == build(1)
+    nights.gfxgate("gate", "runs/002", "--history", FILE).exits(0, *["no history"] * first_add)
     assert verdicts(nights) == [("passed", 1)] * 2
 
 

@@ -54,12 +54,13 @@ class Nights:
         """Write a run's folder under runs/. `fields` may be those of its Cell too."""
         cell = {name: fields.pop(name) for name in Cell.__struct_fields__ if name in fields}
         keys = dict.fromkeys((one.file, one.variant) for one in results)
+        unimported = {one.key for one in results if one.is_file}
         run = Run(
             cell=replace(CELL, **cell),
             options=Options(shard=shard[0], num_shards=shard[1], **options or {}),
             wheel=Wheel(build(night), INDEX, rocm=build(night)[13:], commit=f"c0ffee{night}"),
             plan=Plan(tuple(Task(*key, shares=(1,) * shard[1]) for key in keys), digest="plan"),
-            collections=tuple(Collection(*key, 1, "") for key in keys),
+            collections=tuple(Collection(*key, 1, "") for key in keys if key not in unimported),
             hosts=(Host(name="container", runner=runner, shard=shard[0]),) if runner else (),
             started=started(night, hours),
             finished=started(night, hours + 0.5),
