@@ -117,8 +117,9 @@ def test_a_crash_in_a_test_costs_that_test(desk):
 def test_check_and_doctor_name_a_cuda_wheel_on_a_radeon(desk):
     desk.write("machine/gpus.json", "[]")
     desk.write("machine/import.py", "version.hip, version.cuda = None, '12.8'")
-    for command in ("check", "doctor"):
-        desk.gfxgate(command).exits(3, "is a CUDA build", "whl-next/ 'torch[device-gfx1100]'")
+    advice = "is a CUDA build", "whl-next/ 'torch[device-gfx1100]'"
+    desk.gfxgate("check").exits(3, "gfx1100, which torch does not see", *advice)
+    desk.gfxgate("doctor").exits(3, *advice)
 
 
 @linux_only

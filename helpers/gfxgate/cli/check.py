@@ -78,5 +78,6 @@ def _explained(request: Request, recording: Recording) -> Check:
         recording.folder.path,
         python=interpreter_in(Path(request.options.venv)),
         torch=version,
+        listed=driver.listing().targets if run.stop else (),
         mistakes=[*found, *mistakes.opt_in(run)],
     )

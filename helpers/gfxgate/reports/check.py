@@ -16,6 +16,8 @@ from gfxgate.text import duration, first_line, some
 _SPEEDS = ("matmul-float32", "matmul-float16", "attention", "conv2d")
 _MOST_FAILURES = 2
 """Of each area, on the screen."""
+_WHOLE_EXPLANATIONS = ("no-torch", "cuda-wheel", "cpu-wheel", "no-driver-access")
+"""The mistakes whose message says all that the run's own would."""
 
 
 class Failure(Record, frozen=True):
@@ -38,6 +40,8 @@ class Check(Record, frozen=True, kw_only=True):
     reason: str
     family: str
     gpu: Gpu | None
+    unseen_targets: tuple[str, ...]
+    """Those of the GPUs that the driver lists, if torch sees none."""
     python: str
     """The interpreter's path."""
     torch: str
@@ -63,9 +67,10 @@ class Check(Record, frozen=True, kw_only=True):
         *,
         python: Path,
         torch: str,
+        listed: Sequence[str],
         mistakes: Sequence[Mistake],
     ) -> "Check":
-        """`torch` is the version, which a run that stopped early may not have recorded."""
+        """A run that stopped early may lack `torch`'s version or the `listed` GPUs."""
         seen = run.gpus or tuple(gpu for host in run.hosts for gpu in host.gpus)
         reasons = {name: measured.why_missing(run, name) for name in run.capability_notes}
         return cls(
@@ -73,6 +78,7 @@ class Check(Record, frozen=True, kw_only=True):
             reason=run.reason,
             family=run.cell.family,
             gpu=next(iter(seen), None),
+            unseen_targets=() if seen else tuple(listed),
             python=str(python),
             torch=run.version or torch,
             rocm=run.wheel.rocm if run.wheel else "",
@@ -98,9 +104,7 @@ class Check(Record, frozen=True, kw_only=True):
         ]
         yield from _section("Speeds, on one core" if self.family == "cpu" else "Speeds", speeds)
         yield ""
-        if self.stop and not any(
-            one.name in ("no-torch", "no-driver-access") for one in self.mistakes
-        ):
+        if self.stop and not any(one.name in _WHOLE_EXPLANATIONS for one in self.mistakes):
             yield f"Stopped: {self.stop}"
         for mistake in self.mistakes:
             yield from mistake.lines()
@@ -115,9 +119,12 @@ class Check(Record, frozen=True, kw_only=True):
         if gpu := self.gpu:
             memory = f", {size(gpu.memory)}" if gpu.memory else ""
             yield f"Card     {gpu.name} ({gpu.target}{memory})"
+        elif self.family == "cpu":
+            yield "Card     none; the CPU was tested"
+        elif self.unseen_targets:
+            yield f"Card     {some(dict.fromkeys(self.unseen_targets))}, which torch does not see"
         else:
-            why = "; the CPU was tested" if self.family == "cpu" else " that torch sees"
-            yield f"Card     none{why}"
+            yield "Card     none that torch sees"
         rocm = f", ROCm {self.rocm}" if self.rocm else ""
         yield f"Wheel    {f'torch {self.torch}{rocm}' if self.torch else 'none that imports'}"
         yield f"Python   {self.python}"
