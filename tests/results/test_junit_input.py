@@ -126,6 +126,8 @@ def compared(path, before, after):
 
 FIRST, SECOND = (f"test_a/test_a-{digit * 16}.xml" for digit in "f0")
 TWO_SUITES = f"<testsuites><testsuite>{case(body=FAILURE)}</testsuite><testsuite>{case()}</testsuite></testsuites>"
+NESTED = suite(f"<testsuite>{case(body=FAILURE)}</testsuite>", case())
+TWO_ROOTS = suite(case(body=FAILURE).replace("test_a.", "nccl.test.test_a."), case())
 ADDRESSES = suite(case("test_x[a at 0x1]", body=FAILURE), case("test_x[a at 0x2]"))
 
 
@@ -143,6 +145,11 @@ ADDRESSES = suite(case("test_x[a at 0x1]", body=FAILURE), case("test_x[a at 0x2]
         ({"dist-nccl-init-env/1.xml": FAILS, "dist-nccl-init-file/1.xml": PASSES}, "failed", True),
         ({"merged.xml": TWO_SUITES}, "failed", True),
         ({"1.xml": ADDRESSES}, "failed", True),
+        ({"1.xml": NESTED}, "failed", True),
+        ({"1.xml": TWO_ROOTS}, "failed", True),
+        ({FIRST: at("05:00+05:00", PASSES), SECOND: at("01:00+00:00", FAILS)}, "failed", True),
+        ({"1.xml": suite(case(body='<failure type="passed"/>'))}, "failed", False),
+        ({"1.xml": suite(case(body='<error type="skipped"/>'))}, "failed", False),
     ],
 )
 def test_only_a_retry_excuses_a_failure(tmp_path, files, outcome, ambiguous):
@@ -167,6 +174,26 @@ def test_no_new_failure_disappears_however_the_folders_are_named(tmp_path, seed)
     assert bool(found.newly_failing) >= bool(new)
     if layout[0] == layout[1]:
         assert (len(found.newly_failing), found.warnings) == (len(new), [])
+
+
+def test_a_failure_of_one_variant_does_not_make_that_of_another_known(tmp_path):
+    skips = suite(case(body="<skipped/>"))
+    for number, (before, after, new) in enumerate(
+        [
+            ({"a/1.xml": FAILS}, {"a/1.xml": FAILS, "b/1.xml": FAILS}, True),
+            ({"a/1.xml": FAILS, "b/1.xml": skips}, {"x/1.xml": skips, "y/1.xml": FAILS}, True),
+            ({"a/1.xml": FAILS, "b/1.xml": FAILS}, {"x/1.xml": FAILS, "y/1.xml": FAILS}, False),
+            ({"a/1.xml": FAILS}, {"x/1.xml": FAILS}, False),
+        ]
+    ):
+        found = compared(tmp_path / str(number), before, after)
+        assert (len(found.newly_failing), "ambiguous" in str(found.warnings)) == (new, new), after
+
+
+def test_a_failure_with_no_name_counts_and_an_empty_case_does_not(tmp_path):
+    nameless = f"<testcase>{FAILURE}</testcase>"
+    found = compared(tmp_path, {"1.xml": PASSES}, {"1.xml": suite(case(), "<testcase/>", nameless)})
+    assert [one.message for one in found.newly_failing] == ["broken"]
 
 
 def test_a_file_that_holds_only_a_comment_is_named(tmp_path):

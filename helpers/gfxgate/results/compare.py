@@ -18,13 +18,16 @@ from gfxgate.text import some
 
 SLOWER_BY_FACTOR, SLOWER_BY_SECONDS = 2.0, 1.0
 FILE_SLOWER_BY_FACTOR = 1.5
-"""Lower than for a test, since a sum of many times varies less."""
+"""A file's factor is lower than a test's, since a sum of many times varies less."""
 ABSENT = "absent"
+_SAME_NAMES = "To tell them apart, give both sides folders of the same names."
 KINDS = ("newly_failing", "fixed", "newly_skipped", "added", "gone", "not_run", "slower")
 
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two sets of results that are compared: a run, or some JUnit files."""
+
     name: str
     results: dict[Key, Result]
     run: Run | None = None
@@ -84,9 +87,22 @@ class Side:
         """The ids whose one result is a failure, although another of their runs passed."""
         return {series.key[0] for series in self.repeated if series.disputed}
 
+    def may_not_cover(self, later: "Side") -> set[str]:
+        """The ids that fail here, but perhaps not in every run in which they fail in `later`."""
+        ours = {one.key: one.failed_runs for one in self.repeated}
+        partly = {one.key for one in self.repeated if 0 < one.failed_runs < len(one.sessions)}
+        more = {one.key for one in later.repeated if one.failed_runs > ours.get(one.key, 1)}
+        failing = (key for key in partly | more if self._fails(key) and later._fails(key))
+        return self.disputed | {test for test, _ in failing}
+
+    def _fails(self, key: Key) -> bool:
+        return key in self.results and self.results[key].outcome in FAILURES
+
     def find(self, key: Key) -> Result | None:
-        """A test's result; or what its file's says about it; or `not-run` if it was never looked
-        for. None means that it was looked for and is absent."""
+        """A test's result, or else what its file's result says about it.
+
+        A test that was never looked for is `not-run`. One that was, and is absent, is None.
+        """
         if key in self.results:
             return self.results[key]
         task = task_of(key)
@@ -149,17 +165,18 @@ class Comparison(Record, frozen=True):
     not_run: list[Shift]
     slower: list[Shift]
     slower_files: list[FileTotal] = []
-    """Those that are slower even without the tests in `slower`."""
+    """The files that are slower even without the tests in `slower`."""
     files: list[FileTotal] = []
-    """The largest change first."""
+    """The total of each file, with the largest change first."""
 
 
 def compare(a: Side, b: Side) -> Comparison:
     shifts: dict[str, list[Shift]] = {kind: [] for kind in KINDS}
+    doubtful = a.may_not_cover(b)
     for key in b.results | a.results:
         before, after = a.find(key), b.find(key)
-        if before and after and after.outcome in FAILURES and key[0] in a.disputed:
-            before = replace(before, outcome=Outcome.FLAKY)  # This may be the run that passed.
+        if before and after and after.outcome in FAILURES and key[0] in doubtful:
+            before = replace(before, outcome=Outcome.FLAKY)  # Another run may be failing now.
         for kind in _kinds(before, after):
             message = (after and after.message) or (before and before.message) or ""
             outcomes = [str(one.outcome) if one else ABSENT for one in (before, after)]
@@ -236,10 +253,15 @@ def unlikeness(a: Side, b: Side) -> Iterator[str]:
             yield (
                 f"{side.name} has both a failure and a pass for {some(sorted(side.disputed))}, and "
                 "it is ambiguous whether the pass is a retry or another variant. Each such failure "
-                "counts. To tell them apart, give both sides folders of the same names."
+                f"counts. {_SAME_NAMES}"
             )
         if side.run and side.run.cut_short:
             yield f"{side.name} is not complete: {side.run.reason}"
+    if unmatched := a.may_not_cover(b) - a.disputed:
+        yield (
+            f"both sides fail {some(sorted(unmatched))}, and it is ambiguous whether in the same "
+            f"variants. Each such failure counts. {_SAME_NAMES}"
+        )
     if a.run and b.run:
         for name in a.run.selection.differences(b.run.selection):
             yield f"the two are not alike: they differ in their `{name}` option"

@@ -1,5 +1,6 @@
 """Streaming the cases out of a JUnit file, whose captured output may not fit in memory."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,7 +81,7 @@ class _Collector:
         self._path = path
         self._open: list[Case | Child | None] = []
         self._finished: list[Case] = []
-        self._suite, self._started = 0, ""
+        self._suites, self._numbers = [(0, "")], itertools.count(1)  # Suites may be nested.
         self.has_root = False
 
     def take(self) -> list[Case]:
@@ -97,9 +98,9 @@ class _Collector:
             raise BadInput(f"{self._path} is not JUnit XML: its root is <{tag}>. Leave it out.")
         self.has_root = True
         if tag == "testsuite":
-            self._suite, self._started = self._suite + 1, attributes.get("timestamp", "").strip()
+            self._suites.append((next(self._numbers), attributes.get("timestamp", "").strip()))
         if tag == "testcase":
-            self._open.append(Case(attributes, [], self._suite, self._started))
+            self._open.append(Case(attributes, [], *self._suites[-1]))
         elif self._open and isinstance(case := self._open[-1], Case) and tag not in _CAPTURED:
             message = attributes.get("message", "")[:MOST_MESSAGE_CHARACTERS]
             case.children.append(child := Child(tag, attributes.get("type", ""), message))
@@ -113,5 +114,7 @@ class _Collector:
             child.message = (child.message + text).lstrip()[:MOST_MESSAGE_CHARACTERS]
 
     def end(self, tag: str) -> None:
+        if tag == "testsuite":
+            self._suites.pop()
         if isinstance(closed := self._open.pop(), Case):
             self._finished.append(closed)

@@ -55,6 +55,10 @@ class Series:
         groups = self.sessions.values()
         return any(map(_failure_stands, groups)) and any(s.passed for own in groups for s in own)
 
+    @property
+    def failed_runs(self) -> int:
+        return sum(map(_failure_stands, self.sessions.values()))
+
     def by_origin(self) -> dict[str, Result]:
         """A result for each run, whose variant is the part of its origin that the others lack."""
         results: defaultdict[str, list[Sequence[Session]]] = defaultdict(list)
