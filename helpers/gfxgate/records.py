@@ -84,13 +84,13 @@ class Cell(Record, frozen=True):
 class Wheel(Record, frozen=True):
     version: str
     index: str = ""
-    """Empty for the user's usual index, and for a venv that was given."""
+    """The index's address. It is empty for the user's usual index, and for a given venv."""
     files: dict[str, str] = {}
     """The SHA-256 of each local wheel, by file name."""
     rocm: str = ""
     commit: str = ""
     sha256: str = ""
-    """Of the torch file, as its index gives it. Empty if it gives none, or for a given venv."""
+    """The torch file's hash from its index. It is empty if there is none, or for a given venv."""
 
 
 class Source(Record, frozen=True):
@@ -197,7 +197,7 @@ class Plan(Record, frozen=True):
     """The reason for each name that PyTorch lists and this run does not cover."""
     digest: str = ""
     tree_digest: str = ""
-    """Of the content of the test files, to tell whether they were edited."""
+    """A digest of the content of the test files, to tell whether they were edited."""
 
     def of_shard(self, shard: int) -> list[Task]:
         return [task for task in self.tasks if task.shares[shard - 1]]
@@ -227,7 +227,7 @@ class Timing(Record, frozen=True):
     yardstick: float
     """The seconds of a fixed piece of work, timed in the same run on the same device."""
     peak_memory: int = 0
-    """Bytes, or 0 if they could not be measured."""
+    """The most bytes that the kernel held, or 0 if they could not be measured."""
     rounds: tuple[float, ...] = ()
     """The least time of each round. A slowdown is confirmed if two or more rounds all show it."""
     flops: int = 0
@@ -267,7 +267,7 @@ class Run(Record, frozen=True, kw_only=True):
     """What was wrong with the shards that this run was merged from."""
     warnings: tuple[str, ...] = ()
     hosts: tuple[Host, ...] = ()
-    """One for each shard, and one more whenever it was resumed on another machine."""
+    """The machine of each shard, and one more whenever a shard was resumed on another."""
     kernel_log: tuple[str, ...] = ()
     """The GPU driver's lines, kept after a GPU fault."""
     unavailable: tuple[str, ...] = ()
@@ -277,7 +277,7 @@ class Run(Record, frozen=True, kw_only=True):
     gap_kinds: tuple[str, ...] = ()
     """The kind of each of `gaps`; see results/gaps.py."""
     expected: int = 0
-    """Set by `report`: how many tests the cell's next run must execute."""
+    """How many tests the cell's next run must execute. `report` sets it."""
     accepted_drop: bool = False
     """--accept-drop made this run's number of tests the expected one."""
     journal_events: int = 0

@@ -39,10 +39,11 @@ def play(lab):
         version.write_text(
             f"__version__ = {build(night)!r}\ngit_version = {f'{night:040x}'!r}\nhip = '7.0'\ncuda = None\n"
         )
+        for stale in version.parent.glob("__pycache__/version.*"):
+            stale.unlink()
         lab.write("runner", runner)
         lab.gpus(*[] if night == BLOCKED_ON else ["gfx1100"])
-        env = {"RUNNER_NAME": runner, "PYTHONDONTWRITEBYTECODE": "1"}
-        yield lab.run_on_gpu("--suite", "core", env=env)
+        yield lab.run_on_gpu("--suite", "core", env={"RUNNER_NAME": runner})
 
 
 def test_history_finds_what_was_planted_and_nothing_else(lab, nights):

@@ -27,7 +27,7 @@ class JudgedHistory:
         self._runs: dict[Cell, list[tuple[Summary, Judged]]] = {}
 
     def runs(self, cell: Cell) -> list[tuple[Summary, Judged]]:
-        """Oldest first. Runs under --debug are left out, since they show nothing about a build."""
+        """The cell's judged runs, oldest first. A run under --debug is left out."""
         if cell not in self._runs:
             past = CellPast(self.history, cell)
             self._runs[cell] = list(past.judge(past.summaries, self._policy))

@@ -25,7 +25,7 @@ class Attempts:
     problems: list[str] = field(default_factory=list)
     """Damage that belongs to no known cell, such as a run.json that cannot be read."""
     reports: list[Overview] = field(default_factory=list)
-    """Those of the folders that `gfxgate report` wrote, oldest first."""
+    """The report.json of each folder that `gfxgate report` wrote, oldest first."""
 
     @classmethod
     def of(cls, paths: Sequence[str]) -> "Attempts":
@@ -52,7 +52,7 @@ class Attempts:
 
 
 def found_in(paths: Sequence[str]) -> Attempts:
-    """As Attempts.of, but it is an error if there is no readable run."""
+    """The run folders at or below `paths`. It is an error if none can be read."""
     attempts = Attempts.of(paths)
     if not attempts.shards:
         raise nothing_in(paths, attempts.problems)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from gfxgate import ids
 from gfxgate.records import Cell, Key, Record, Run, Word
 from gfxgate.results import standing
 from gfxgate.results.coverage import Abilities, Coverage
@@ -55,9 +56,9 @@ class CellBaseline:
     """The signatures of the last failure of each of `failing`, where they are known."""
     coverage: Mapping[Scope, Coverage] = field(default_factory=dict)
     abilities: Mapping[str, Abilities] = field(default_factory=dict)
-    """The best of each GPU product."""
+    """For each GPU product, every capability that it has had, and each kernel's best time."""
     last_abilities: Mapping[str, Abilities] = field(default_factory=dict)
-    """The latest of each GPU product."""
+    """For each GPU product, the capabilities and times that were measured last."""
     standing: tuple[StandingFailures, ...] = ()
     later: int = 0
     """The most tests that a comparable run executed afterwards. Only the history knows it."""
@@ -75,7 +76,7 @@ class CellBaseline:
         return replace(self, coverage=coverage, abilities=abilities, later=0)
 
     def change(self, result: Result) -> Change | None:
-        """None if nothing changed, or if a failure has nothing to be compared with."""
+        """How a result has changed. None if it has not, or if it was never compared."""
         key = result.key
         if result.outcome not in FAILURES:
             return (
@@ -153,7 +154,7 @@ class CellBaseline:
             if outcome := tests.outcome(key):
                 return outcome not in NOT_EXECUTED
             # A file that works has no result.
-            return key in tests.files and key not in merged.tests.failures
+            return ids.is_file(key[0]) and key in tests.files and key not in merged.tests.failures
 
         failing = {key: first for key, first in self.failing.items() if not ran(key)}
         errors = {key: self.errors[key] for key in failing if key in self.errors}

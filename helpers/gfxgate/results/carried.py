@@ -38,7 +38,7 @@ class CarriedCoverage(Record, frozen=True):
 
     @classmethod
     def of(cls, scope: Scope, one: Coverage) -> "CarriedCoverage":
-        lists = [sorted(keys) for keys in (one.tests, one.files, one.idle)]
+        lists = [sorted(keys, key="\0".join) for keys in (one.tests, one.files, one.idle)]
         names = zlib.compress(msgspec.json.encode(lists), 3)
         return cls(scope, one.count, one.last, one.plan, one.shards, names)
 

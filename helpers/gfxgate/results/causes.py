@@ -44,7 +44,7 @@ class Signature(NamedTuple):
 
     @property
     def context(self) -> str:
-        """What tells it from other causes with its message."""
+        """The words that tell this cause from others with the same message."""
         where = ": ".join(filter(None, [self.where, self.statement]))
         place = where and f"in {where}" + (f", called from {self.caller}" if self.caller else "")
         return " ".join(filter(None, [self.values, place]))
@@ -81,7 +81,7 @@ def error_of(result: Result) -> tuple[str, str]:
 
 
 def pattern_of(message: str) -> str:
-    """Its first line, with numbers, addresses and temporary paths taken out."""
+    """A message's first line, with numbers, addresses and temporary paths taken out."""
     line = first_line(message, 300)
     return _NUMBER.sub("#", _TEMPORARY.sub("<temp>", _ADDRESS.sub("0x#", line)))
 

@@ -25,7 +25,7 @@ def among_loaded(parts: Sequence[tuple[Run, Sequence[Result]]]) -> list[int]:
 
 
 def facts_of(shard: ShardRun) -> Facts:
-    """Of a folder whose results are damaged, only the record is left, which disproves nothing."""
+    """A folder's facts. If its results are damaged, its record is left, which disproves nothing."""
     found, recorded = shard
     try:
         return Facts.of(*found.load())

@@ -21,7 +21,7 @@ class Coverage:
     shards: dict[int, int] = field(default_factory=dict)
     """How many tests each shard of the latest `plan` executed. They may start days apart."""
     idle: Set[Key] = frozenset()
-    """Those of `tests` that the last run that reached its end did not execute."""
+    """The tests that used to run, and that the last run to reach its end did not execute."""
 
     @property
     def latest(self) -> "Coverage":

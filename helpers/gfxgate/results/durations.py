@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from gfxgate import console, files
+from gfxgate import console, files, ids
 from gfxgate.errors import BadInput
 from gfxgate.records import Cell, Key, task_of
 from gfxgate.results import folder
@@ -18,7 +18,7 @@ Durations = dict[str, dict[str, float]]
 def of(results: Iterable[Result]) -> Durations:
     durations: Durations = {}
     for result in results:
-        if result.attempts and not result.is_file:
+        if result.attempts and not ids.is_file(result.id):
             durations.setdefault(result.variant, {})[result.id] = result.seconds
     return durations
 
@@ -45,7 +45,7 @@ def read(path: Path) -> Durations:
 
 
 def load(path: Path, cell: Cell) -> Durations:
-    """From a run, from the runs below a folder, or from the durations/ that `report` writes."""
+    """The times in a run, in the runs below a folder, or in a report's durations/."""
     if path.is_file():
         return read(path)
     for own in (path / f"{cell.name}.json", path / "durations" / f"{cell.name}.json"):

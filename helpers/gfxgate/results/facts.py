@@ -21,7 +21,7 @@ class Scope(Record, frozen=True):
 
     suite: str = ""
     filters: str = ""
-    """Empty unless the run was narrowed."""
+    """The digest of what narrowed the run, or empty if nothing did."""
 
     @classmethod
     def of(cls, selection: Selection) -> "Scope":
@@ -69,7 +69,7 @@ class Tests(Protocol):
         """The signatures of each test or file that failed every attempt, even under a rule."""
 
     def outcome(self, key: Key) -> Outcome | None:
-        """None if the run has no result for it. A file that works has none."""
+        """A test's outcome, or None if the run has no result for it. A file that works has none."""
 
     def collected(self, file: Key) -> bool:
         """Whether the run got as far as a test of this file."""
@@ -79,20 +79,29 @@ class ResultTests:
     """The `Tests` of results that are in memory."""
 
     def __init__(self, results: Iterable[OutcomeRow | Result] = ()) -> None:
-        self._results = {(one.id, one.variant): one for one in results}
+        self._listed = list(results)
+
+    @cached_property
+    def _results(self) -> dict[Key, OutcomeRow | Result]:
+        return {(one.id, one.variant): one for one in self._listed}
 
     @cached_property
     def executed(self) -> Set[Key]:
-        ran = (key for key, one in self._results.items() if one.outcome not in NOT_EXECUTED)
-        return frozenset(key for key in ran if not ids.is_file(key[0]))
+        ran = [one for one in self._listed if one.outcome not in NOT_EXECUTED]
+        return frozenset([(one.id, one.variant) for one in ran if not ids.is_file(one.id)])
 
     @cached_property
     def files(self) -> frozenset[Key]:
-        return frozenset(map(task_of, self.executed))
+        # The list is in the order of memory, which makes this several times faster than the set.
+        ran = [one for one in self._listed if one.outcome not in NOT_EXECUTED]
+        return frozenset(
+            [(file, one.variant) for one in ran if (file := ids.file_of(one.id)) != one.id]
+        )
 
     @cached_property
     def failures(self) -> Mapping[Key, Iterable[str]]:
-        others = (one for one in self._results.values() if one.outcome is not Outcome.PASSED)
+        usual = Outcome.PASSED, Outcome.SKIPPED
+        others = [one for one in self._listed if one.outcome not in usual]
         whole = (
             one if isinstance(one, Result) else Result(one.id, one.variant, one.outcome)
             for one in others
@@ -144,7 +153,7 @@ class Facts:
 
     @property
     def targets(self) -> tuple[str, ...]:
-        """Those of the GPUs that ran its tests. Empty on the CPU, or if none was found."""
+        """The targets of the GPUs that ran its tests. There are none if no GPU was used."""
         return tuple(sorted({gpu.target for gpu in self.run.gpus}))
 
     @property
@@ -169,7 +178,9 @@ def may_be_one_build(a: Wheel, b: Wheel) -> bool:
 
     A suite may be given more local wheels than another, such as torchvision's.
     """
+    if a.version != b.version:
+        return False
     fewer, more = sorted((a.files.items(), b.files.items()), key=len)
     pairs = (a.commit, b.commit), (a.sha256, b.sha256)
     same = (ours == theirs for ours, theirs in pairs if ours and theirs)
-    return a.version == b.version and fewer <= more and all(same)
+    return fewer <= more and all(same)

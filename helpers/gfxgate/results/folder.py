@@ -118,9 +118,10 @@ class RunFolder:
         files.write(self.path / "run.json", msgspec.json.format(msgspec.json.encode(run)) + b"\n")
 
     def write_results(self, results: Iterable[Result]) -> None:
-        encoder = msgspec.json.Encoder()
+        encoder, rest = msgspec.json.Encoder(), iter(results)
         with files.replacing(self.path / "results.jsonl") as stream:
-            stream.writelines(encoder.encode(result) + b"\n" for result in results)
+            while lines := encoder.encode_lines(itertools.islice(rest, 1000)):
+                stream.write(lines)
 
     def read_run(self) -> Run:
         path = self.path / "run.json"

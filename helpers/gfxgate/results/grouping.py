@@ -27,7 +27,7 @@ class Group(Generic[_Folder]):
     """The run folders of one run."""
 
     attempts: list[_Folder]
-    """Those to merge, oldest first."""
+    """The folders to merge, oldest first."""
     superseded: list[_Folder] = field(default_factory=list)
     """Earlier states of a resumed run, and the merged copies that `report` writes."""
 

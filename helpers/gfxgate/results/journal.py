@@ -35,7 +35,7 @@ class Collected(_Event, frozen=True):
     """The names of each rule that match something in the file, even if it is not in this run."""
     speedups: list[str] = []
     also_ruled: dict[str, list[int]] = {}
-    """For a test that several rules name: those after the one in `ruled`, by precedence."""
+    """The rules after the one in `ruled`, by precedence, for a test that several name."""
     empty: bool = False
     """The file has no tests at all, whatever was selected."""
 
@@ -46,7 +46,7 @@ class Collected(_Event, frozen=True):
 
 class _AboutOne(_Event, frozen=True):
     id: str
-    """Of a test, or of a file as a whole."""
+    """An event about one test, or about a file as a whole."""
     variant: str
 
     @property
@@ -83,7 +83,7 @@ class Started(_Event, frozen=True):
     file: str
     variant: str
     events: int
-    """How many were written before this one. A reader that has seen fewer has lost some."""
+    """How many events were written before this one. A reader that has seen fewer has lost some."""
 
 
 class Ended(_Event, frozen=True):

@@ -49,7 +49,7 @@ class Judged:
     standing: Sequence[StandingFailures] = ()
     """The failures of its build that count after it, its own included."""
     losses: Losses = field(default_factory=Losses)
-    """Under --new-only, only those that the baseline's last run did not have."""
+    """What it has lost. Under --new-only, that is less what the last run had lost already."""
     targets: tuple[str, ...] = ()
     narrowed: bool = False
 

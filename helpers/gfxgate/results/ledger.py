@@ -44,7 +44,7 @@ class Ledger:
         self.tried: Counter[Key] = Counter()
         """For each task, how many of its tests have an outcome."""
         self.events = 0
-        """How many there have been, with any that are known to be lost."""
+        """How many events there have been, with any that are known to be lost."""
         self.damaged = False
         self.budget_spent = False
         self._serial: set[Key] = set()
@@ -53,7 +53,7 @@ class Ledger:
         if self.events < run.journal_events:
             self._expect(run.journal_events)
         self.events_on_disk = self.events
-        """Its writer keeps this up to date. It stays behind if the disk is full."""
+        """The journal's writer keeps this up to date, unless the disk is full."""
 
     def apply(self, event: Event) -> None:
         match event:
@@ -140,7 +140,7 @@ class Ledger:
         return next(iter(self.rules(key)), None)
 
     def rules(self, key: Key) -> list[Rule]:
-        """All that name a test, by precedence."""
+        """All the rules that name a test, by precedence."""
         collected = self.collected.get(task_of(key))
         if not collected or key[0] not in collected.ruled:
             return []
@@ -169,7 +169,7 @@ class Ledger:
         return judge(attempts, self._applied(key)[1])
 
     def results(self) -> Iterator[Result]:
-        """One for each collected test, in collection order, and one for a file in trouble."""
+        """A result for each collected test, in order, and one for each file in trouble."""
         for task in self.tasks:
             collected = self.collected.get(task.key)
             for test in collected.ids if collected else ():

@@ -39,9 +39,9 @@ class SlowerKernel(Record, frozen=True):
     seconds_before: float
     seconds_after: float
     factor: float
-    """By the clock or against the yardstick, whichever is less, so a busy machine adds nothing."""
+    """The lesser factor, by the clock or against the yardstick, so a busy machine adds nothing."""
     confirmed: bool
-    """It is at least threefold in each of two or more rounds, and shuts the gate."""
+    """The slowdown is at least threefold in each of two or more rounds, and shuts the gate."""
 
 
 class Losses(Record, frozen=True):
@@ -54,7 +54,7 @@ class Losses(Record, frozen=True):
     capabilities: tuple[str, ...] = ()
     slowdowns: tuple[SlowerKernel, ...] = ()
     tests: tuple[LostTests, ...] = ()
-    """Filled by `with_tests`. The verdict does not depend on them."""
+    """The lost tests, which `with_tests` lists. The verdict does not depend on them."""
 
     @property
     def worth_showing(self) -> bool:
@@ -117,9 +117,11 @@ def with_tests(
     losses: Losses, before: CellBaseline, now: Facts, results: Iterable[Result]
 ) -> Losses:
     """Adds the lost tests by file and reason: whole files first, and then the largest groups."""
+    if not (keys := sorted(lost_tests(before, now))):
+        return losses
     reasons = {one.key: _reason(one) for one in results if one.outcome.kind is Kind.SKIPPED}
     groups: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for key in sorted(lost_tests(before, now)):
+    for key in keys:
         reason = reasons.get(key) or reasons.get(task_of(key), GONE)
         groups[(*task_of(key), reason)].append(key[0])
     lost = [LostTests(*key, tuple(tests), key[:2] in losses.files) for key, tests in groups.items()]

@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from gfxgate import ids
 from gfxgate.errors import BadInput, StopKind
 from gfxgate.records import Cell, Key, Run, Verdict
 from gfxgate.results import choice
@@ -144,8 +146,8 @@ def of_loaded(parts: Sequence[Loaded], damaged: Sequence[tuple[Run, BadInput]] =
     gaps = [_unreadable(run, error) for run, error in damaged]
     by_key: dict[Key, Result] = {}
     overlap: list[str] = []
-    for result in (result for _, results in parts for result in results):
-        earlier = by_key.setdefault(result.key, result)
+    for result in chain.from_iterable(results for _, results in parts):
+        earlier = by_key.setdefault((result.id, result.variant), result)
         if earlier is not result:
             overlap += [] if result.is_file else [result.id]
             by_key[result.key] = max(earlier, result, key=_severity)
@@ -160,7 +162,7 @@ def of_loaded(parts: Sequence[Loaded], damaged: Sequence[tuple[Run, BadInput]] =
     results = list(by_key.values())
     if len(runs) > 1 and run.plan:
         order = {task.key: index for index, task in enumerate(run.plan.tasks)}
-        results.sort(key=lambda result: order.get((result.file, result.variant), 0))
+        results.sort(key=lambda result: order.get((ids.file_of(result.id), result.variant), 0))
     merged = Merged(with_gaps(run, results, gaps), results, ())
     if executed(merged.run.counts) and not merged.run.cut_short and not run.options.budget:
         return merged.with_more_gaps(_missing_results(merged.run, results))
@@ -209,8 +211,9 @@ def _mismatches(runs: list[Run]) -> Iterator[str]:
 
 def _missing_results(run: Run, results: Sequence[Result]) -> Iterator[Gap]:
     """Each file needs a result for every test that a shard collected, or else one of its own."""
-    tests = Counter((one.file, one.variant) for one in results if not one.is_file)
-    files = {one.key: one.outcome for one in results if one.is_file}
+    tests = Counter([(ids.file_of(one.id), one.variant) for one in results])
+    files = {one.key: one.outcome for one in results if ids.is_file(one.id)}
+    tests.subtract(files.keys())
     totals = {(one.file, one.variant): one.total for one in run.collections}
 
     def accounted_for(task: Key) -> bool:

@@ -70,9 +70,9 @@ class Attempt(Record, frozen=True, omit_defaults=True, gc=False):
     poisoned: bool = False
     """The device was dead afterwards, as seen from inside the process."""
     suspect: bool = False
-    """It was in flight when a GPU or the whole machine died."""
+    """The test was in flight when a GPU or the whole machine died."""
     other_messages: tuple[str, ...] = ()
-    """Of its further failures, in subtests or in its teardown."""
+    """The messages of its further failures, in subtests or in its teardown."""
 
     @property
     def messages(self) -> tuple[str, ...]:

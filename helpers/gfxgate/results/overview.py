@@ -23,7 +23,7 @@ class Overview(Record, frozen=True):
     started: str = ""
     """When the newest of its runs started."""
     carried: tuple[Carried, ...] = ()
-    """Also for the cells that only the baseline had."""
+    """The next baseline of each cell, even of one that only the old baseline had."""
 
 
 def find(paths: Sequence[str], runs: Sequence[RunFolder]) -> tuple[list[Overview], list[str]]:

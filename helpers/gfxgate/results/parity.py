@@ -30,7 +30,7 @@ _DID_NOT_RUN = ("SKIPPED", "MISSED")
 
 
 class Half(Record, frozen=True):
-    """A test's result on one side."""
+    """Half of a row: a test's result on CUDA, or on ROCm."""
 
     status: str
     message: str = ""
@@ -142,7 +142,7 @@ def _categorised(row: Row, file: str, categories: list[Category]) -> Row:
 
 
 def load_categories(paths: Iterable[Path]) -> list[Category]:
-    """Those in `paths`, then the shipped ones."""
+    """The categories in `paths`, and then the shipped ones."""
     categories: list[Category] = []
     for path in (*paths, Path(__file__).with_name("categories.toml")):
         document = files.parse_toml(files.read_text(path, 1), str(path))

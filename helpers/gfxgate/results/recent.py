@@ -12,19 +12,19 @@ from gfxgate.results import durations
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome
 
 SUFFIX = ".recent.json"
-"""Of the file that `matrix` writes beside a cell's durations."""
+"""The suffix of the file that `matrix` writes beside a cell's durations."""
 
 
 class Trend(Word):
     REGRESSED = "regressed"
-    """It began to fail lately, whether or not it has been fixed since."""
+    """The test began to fail lately, whether or not it has been fixed since."""
     FAILING = "failing"
-    """It failed in each of several runs."""
+    """The test failed in each of several runs."""
     SKIPPED = "skipped"
 
 
 Recent = dict[str, dict[str, Trend]]
-"""By variant, then by id. A test that passed every time is absent."""
+"""The trends by variant, then by id. A test that passed every time is absent."""
 
 
 def of(series: Iterable[tuple[Key, Sequence[Outcome]]]) -> Recent:
@@ -55,7 +55,7 @@ def read(path: Path) -> Recent:
 
 
 def load(path: Path, cell: Cell) -> Recent:
-    """From what --durations names. A bare file of durations has no outcomes."""
+    """The trends in what --durations names. A bare file of durations has no outcomes."""
     if path.is_file():
         return {}
     if (own := path / f"{cell.name}{SUFFIX}").is_file():

@@ -31,7 +31,7 @@ class Expected:
     selection: Selection = field(default_factory=Selection)
     """The part of the suite that the matrix asked for on purpose."""
     sha256: str = ""
-    """Of the pinned torch file, if its index gave one."""
+    """The hash of the pinned torch file, if its index gave one."""
 
     def admits(self, build: str) -> bool:
         if self.version in ("", build):
@@ -55,9 +55,9 @@ class Expected:
 class ReviewedCell:
     merged: Merged
     baseline: CellBaseline | None
-    """None if no baseline was given."""
+    """The cell's past, or None if no baseline was given."""
     judged: Judged | None = None
-    """A review always gives it."""
+    """The judged run, which a review always gives."""
 
 
 class Review:

@@ -13,7 +13,7 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=True):
     """A run, or one run folder of a shard. This shape is stored: add fields only with defaults."""
 
     digest: str
-    """Its key in the file."""
+    """The run's key in the history file."""
     cell: Cell
     started: str
     finished: str
@@ -39,7 +39,7 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=True):
     runners: tuple[str, ...] = ()
     job_url: str = ""
     hardware: str = ""
-    """Equal for runs whose times can be compared."""
+    """A description that is equal for runs whose times can be compared."""
     targets: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
     attempts: tuple[str, ...] = ()
@@ -93,7 +93,7 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def build(self) -> bytes:
-        """Equal for runs that tested the same wheel with the same tests."""
+        """A key that is equal for runs that tested the same wheel with the same tests."""
         return msgspec.json.encode((self.wheel, self.tests_commit))
 
 

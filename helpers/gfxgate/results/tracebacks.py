@@ -37,12 +37,12 @@ class Frame(NamedTuple):
     function: str
     source: str
     installed: bool
-    """It belongs to a package, such as torch, and not to the tree of tests."""
+    """Whether the frame belongs to a package, such as torch, and not to the tree of tests."""
 
 
 def without_hint(text: str) -> str:
-    """Without the lines that PyTorch adds to each error on how to run the test."""
-    return _HINT.sub("", text)
+    """The text without the lines that PyTorch adds to each error on how to run the test."""
+    return _HINT.sub("", text) if "To execute this test" in text else text
 
 
 def unwrapped(message: str, detail: str) -> tuple[str, str]:
@@ -70,7 +70,7 @@ def text_of(attempt: Attempt) -> str:
 
 
 def frames(detail: str) -> list[Frame]:
-    """Innermost first, from a traceback in any of pytest's styles or from faulthandler's stacks."""
+    """The frames of a traceback in any of pytest's styles or faulthandler's, innermost first."""
     if "(most recent call first)" in detail:
         # After a crash the thread at fault is marked. After a hang the main thread comes last.
         marked = detail.partition("Current thread ")[2].partition("\n\n")[0]

@@ -12,7 +12,7 @@ AT_LEAST = 3
 
 
 def victims_in(results: Iterable[Result]) -> set[Key]:
-    """Those that failed in a process that was poisoned, or in which several failed alike.
+    """The tests that failed in a process that was poisoned, or in which several failed alike.
 
     A test that failed again in a new process is no victim. One that was never retried may be.
     """

@@ -43,11 +43,11 @@ class WheelDecision(Record, frozen=True):
     """A verdict, or `waived` or `inspected`."""
     reason: str
     sha256: tuple[str, ...] = ()
-    """Of the torch files that were tested. Empty if a run could not tell."""
+    """The hashes of the torch files that were tested. There are none if a run could not tell."""
     targets: tuple[str, ...] = ()
     """The GPU targets that it ran on."""
     losses: dict[str, Losses] = {}
-    """By suite, where there is a baseline."""
+    """What each suite has lost against its baseline."""
 
 
 class Decision(Record, frozen=True):

@@ -38,7 +38,7 @@ def named(arguments: argparse.Namespace) -> Path | None:
 
 
 def named_or_default(arguments: argparse.Namespace) -> Path:
-    """For the `history` commands, which always need a file."""
+    """The file of the `history` commands, which always need one."""
     return named(arguments) or paths.home() / DEFAULT_NAME
 
 

@@ -25,7 +25,7 @@ class FlakyInCell(Record, frozen=True):
 
 
 class FlakyTest(Record, frozen=True):
-    """Its numbers are of the cells in which it is flaky."""
+    """A flaky test, counted over the cells in which it is flaky."""
 
     id: str
     variant: str
@@ -38,7 +38,7 @@ class FlakyTest(Record, frozen=True):
 
 
 def flaky_tests(history: History, filters: RunFilter = EVERYTHING) -> list[FlakyTest]:
-    """Those first whose rate is surely high, and that failed lately."""
+    """The flaky tests. Those come first whose rate is surely high, and that failed lately."""
     by_column: dict[tuple[str, int], list[FlakyInCell]] = {}
     newest = ""
     for timeline in history.timelines(filters):

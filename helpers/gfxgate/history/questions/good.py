@@ -31,7 +31,7 @@ class GoodWheel(Record, frozen=True):
     os: str
     python: str
     version: str = ""
-    """Empty if no wheel is good."""
+    """The good wheel's version, or empty if there is none."""
     rocm: str = ""
     commit: str = ""
     index: str = ""

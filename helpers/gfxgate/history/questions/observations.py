@@ -23,17 +23,17 @@ class ObservedRun:
 
     @property
     def outcome(self) -> Outcome | None:
-        """None if the run has no result for the test. A file that works has passed."""
+        """The test's outcome, or None if the run has none. A file that works has passed."""
         return OUTCOMES.get(self.code)
 
     @property
     def passed(self) -> bool:
-        """At its first attempt, with or without a rule."""
+        """Whether the test passed at its first attempt, with or without a rule."""
         return self.code in PASSING
 
     @property
     def failed(self) -> bool:
-        """At every attempt, even if a rule excused it."""
+        """Whether the test failed at every attempt, even if a rule excused it."""
         return self.code in FAILING
 
 
@@ -48,7 +48,7 @@ class Series:
     file_column: int
 
     def observations(self) -> list[ObservedRun]:
-        """One for each run, oldest first."""
+        """What each run says about the test, oldest first."""
         timeline, column = self.timeline, self.column
         codes, of_file = (
             timeline.outcomes.column(column),

@@ -18,7 +18,7 @@ class Incident(Record, frozen=True):
     message: str
     job_url: str
     kind: StopKind | None = None
-    """For a blocked run. Only `machine` is the machine's own fault."""
+    """What blocked the run. Only `machine` is the machine's own fault."""
 
 
 class LocalFailure(Record, frozen=True):
@@ -32,7 +32,7 @@ class LocalFailure(Record, frozen=True):
 @dataclass
 class Runner:
     name: str
-    """Empty for the runs that do not say where they ran."""
+    """The machine's name. It is empty for the runs that do not say where they ran."""
     runs: int = 0
     """Each attempt at a shard counts."""
     last_run: str = ""
@@ -48,7 +48,7 @@ class Runner:
 
 
 def runners(history: History, filters: RunFilter = EVERYTHING) -> list[Runner]:
-    """The machine with the most findings first."""
+    """Every machine that has run a job, with the most findings first."""
     found: defaultdict[str, Runner] = defaultdict(lambda: Runner(""))
     for timeline in history.timelines(filters):
         attempts = {one.digest: one for one in history.attempts(timeline.cell)}

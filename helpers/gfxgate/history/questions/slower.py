@@ -39,7 +39,7 @@ class Slowdown(Record, frozen=True):
 
 
 class Slowdowns(Record, frozen=True):
-    """The largest loss of time first."""
+    """The files and tests that became slower, with the largest loss of time first."""
 
     files: list[Slowdown]
     tests: list[Slowdown]

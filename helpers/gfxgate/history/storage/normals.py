@@ -25,7 +25,7 @@ class AcceptedDrop(NamedTuple):
 
 
 def accepted_drops(history: History, cell: Cell) -> list[AcceptedDrop]:
-    """Oldest first."""
+    """The cell's accepted drops, oldest first."""
     rows = history.rows_of(cell, "expected", "started, narrowed, tests")
     return sorted(AcceptedDrop(started, bool(narrowed), tests) for started, narrowed, tests in rows)
 

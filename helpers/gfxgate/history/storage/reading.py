@@ -34,7 +34,7 @@ class RunFilter:
     until: str = ""
     """The start of the last run that counts."""
     targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By family, if it was named by some of its GPU targets. Only `good` looks at them."""
+    """The GPU targets by which each family was named. Only `good` looks at them."""
 
     def covers(self, started: str) -> bool:
         return self.since <= started and (not self.until or started <= self.until)
@@ -47,6 +47,7 @@ class RunFilter:
 
 EVERYTHING = RunFilter()
 Filters = RunFilter
+"""Kept for old callers."""
 
 
 @contextmanager

@@ -65,7 +65,7 @@ def step_of(seconds: float) -> int:
 
 
 def table(value: Callable[[int], int]) -> bytes:
-    """For bytes.translate, which maps a whole vector at the speed of C."""
+    """A table for bytes.translate, which maps a whole vector at the speed of C."""
     return bytes(map(value, range(256)))
 
 
@@ -89,7 +89,7 @@ def as_vector(number: int) -> bytes:
 
 
 def positions(mask: bytes) -> Iterator[int]:
-    """Where the bytes are not zero."""
+    """The positions of the bytes that are not zero."""
     return (found.start() for found in re.finditer(b"[^\0]", mask))
 
 
@@ -115,7 +115,7 @@ class Vectors:
     times: bytes
     """A file's time is the total of its tests that passed."""
     failures: dict[int, StoredFailure]
-    """By column, for each test that failed at least one attempt."""
+    """By column, the failure of each test that failed at least one attempt."""
 
     @classmethod
     def of(cls, results: Sequence[Result], columns: Columns) -> "Vectors":
