@@ -269,6 +269,16 @@ def test_which_builds_have_a_full_verdict_and_how_long_tests_take(nights):
         assert baseline.durations(history, replace(CELL, suite="smoke")) == {}
 
 
+def test_a_failed_run_that_lost_tests_has_a_full_verdict_once_that_is_accepted(nights):
+    nights.run(1, passes(50))
+    fewer = nights.run(2, [X, result("test_y", "failed")])
+    nights.history("add", "runs").exits(0)
+    for words in ([], ["--accept-drop"]):
+        nights.gfxgate("gate", fewer, "--history", FILE, *words).exits(1)
+        with reading.opened(FILE) as history:
+            assert baseline.has_full_verdict(history, CELL, build(2)) == bool(words)
+
+
 def test_a_run_of_the_released_format_is_added(nights):
     nights.history("add", ROOT / "tests/data/format-1/run").exits(0, "added 1 run folder")
     assert [(one["name"], one["runs"]) for one in nights.history("runners", "--json").json] == [

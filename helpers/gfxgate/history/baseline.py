@@ -51,4 +51,4 @@ def _failed_in_full(judged: Judged) -> bool:
         return False
     if run.stop:
         return run.stop.kind is StopKind.BROKEN_WHEEL
-    return not run.cut_short and not any(judged.losses.gaps(MOST_DROP))
+    return not run.cut_short and (run.accepted_drop or not any(judged.losses.gaps(MOST_DROP)))

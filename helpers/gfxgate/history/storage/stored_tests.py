@@ -89,14 +89,12 @@ class StoredTests:
         }
 
     def outcome(self, key: Key) -> Outcome | None:
-        return _RESULTS.get(self._code(key))
+        column = self._columns.by_key.get(key)
+        return None if column is None else _RESULTS.get(self._codes[column])
 
     def collected(self, file: Key) -> bool:
-        return self._code(file) not in (Code.ABSENT, Code.NOT_RUN)
-
-    def _code(self, key: Key) -> int:
-        column = self._columns.by_key.get(key)
-        return 0 if column is None else self._codes[column]
+        column = self._columns.by_key.get(file)
+        return column is not None and self._codes[column] not in (Code.ABSENT, Code.NOT_RUN)
 
     @cached_property
     def _codes(self) -> bytes:
