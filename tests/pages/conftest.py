@@ -26,7 +26,7 @@ def browser():
 def shared_tab(browser):
     """A new tab costs more than most tests do."""
     tab = browser.new_page()
-    tab.set_default_timeout(120_000)
+    tab.set_default_timeout(60_000)
     return tab
 
 

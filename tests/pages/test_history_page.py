@@ -141,6 +141,14 @@ def test_each_target_of_a_family_gets_its_own_answer(nights, page):
         assert shown(page, ".wheel p > code") == [build(night)]
 
 
+def test_an_inspected_wheel_is_neither_offered_nor_called_bad(nights, page):
+    nights.history("add", nights.run(1, [result("test_x")], suite="inspect")).exits(0)
+    opened(nights, page)
+    (wheel,) = shown(page, ".wheel")
+    assert f"Inspected, not tested No gap was found in the files of {build(1)}" in wheel
+    assert (shown(page, ".command"), shown(page, "#grid .cell.inspected")) == ([], ["i"])
+
+
 def test_the_site_gives_up_logs_and_then_old_reports_to_stay_within_its_size(nights, page):
     def publish(night, megabytes):
         failed = replace(

@@ -79,11 +79,27 @@ def test_a_cards_name_finds_its_wheel_first_on_the_page(tab):
     assert shown(tab, ".untested") == []
     found("RX 7600 2.10 windows")
     assert shown(tab, ".untested") == ["It was tested on gfx1100, and not on your card's gfx1102."]
+    assert f"torch[device-gfx1102]=={FROZEN_BUILD}" in shown(tab, ".command")[0]
     assert len(found("Radeon")) == 24
     assert found("RX 5700") == []
     assert "No wheel has been tested here on gfx101X" in tab.inner_text("#answer")
     assert found("GeForce") == []
     assert 'No card, cell or listed test matches "GeForce"' in tab.inner_text("#answer")
+
+
+def test_a_card_can_be_chosen_without_typing(tab):
+    assert sorted(shown(tab, "#cards b")) == sorted(fleet.TARGETS)
+    tab.click("#cards button:has-text('RX 7900')")
+    tab.click("#cards button:text-is('RX 7600')")
+    assert tab.inner_text("#answer") == "Radeon RX 7600: gfx1102."
+    assert len(shown(tab, ".wheel")) == 4
+
+
+def test_every_known_card_finds_its_own_target(tab):
+    wrong = tab.evaluate("""() => cards.filter(
+        ({ name, target, family }) => name && targetIn(family, viewOf({ q: name }).asked) !== target
+    ).map((card) => card.name)""")
+    assert wrong == []
 
 
 @linux_only

@@ -1,7 +1,7 @@
 """What the site's scripts draw from. Each record names its cell, so that any filter can apply."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gfxgate.errors import StopKind
 from gfxgate.history.judged import JudgedHistory
@@ -17,7 +17,8 @@ from gfxgate.reports.history.links import Linker
 from gfxgate.reports.history.nights import Nights
 from gfxgate.reports.history.text import UNKNOWN_RUNNER
 from gfxgate.reports.history.wheels import Card, FailingTest
-from gfxgate.results.judgement import Judged
+from gfxgate.results.compare import Difference
+from gfxgate.results.judgement import INSPECTED_ONLY, Judged
 from gfxgate.results.outcomes import FAILURES
 from gfxgate.results.summaries import Summary, day_of
 from gfxgate.results.wheels import INSPECTED, wheel_of
@@ -137,7 +138,7 @@ def _entry(run: Summary, judged: Judged, nights: Nights, linker: Linker) -> Grid
         night=nights.of(run.started),
         started=run.started,
         verdict=INSPECTED if inspected else judged.verdict.value,
-        reason="inspected, not tested" if inspected else judged.reason,
+        reason=INSPECTED_ONLY if inspected else judged.reason,
         version=run.version,
         runners=run.runners,
         failures=sum(run.counts.get(outcome, 0) for outcome in FAILURES),
@@ -157,7 +158,7 @@ def _breaks(history: History, runs: list[Summary], nights: Nights, link: str) ->
     for one in failing.breaks(history, Timeline(history.database, runs)):
         tests = list(one.tests.items())[: max(room, 1)]
         room -= len(tests)
-        changes = [first_line(f"{c.what} {c.before} → {c.after}") for c in one.changes]
+        changes = _in_brief(one.changes)
         more = [f"and {rest} more"] if (rest := len(changes[MOST_CHANGES:])) else []
         yield BreakRow(
             cell=one.first.cell.name,
@@ -168,6 +169,14 @@ def _breaks(history: History, runs: list[Summary], nights: Nights, link: str) ->
             tests=[FailingTest(label(*key), first_line(message)) for key, message in tests],
             total=len(one.tests),
         )
+
+
+def _in_brief(changes: Iterable[Difference]) -> list[str]:
+    """Packages that share a version, as a wheel's device packages do, are named by the first."""
+    names: dict[tuple[str, str], str] = {}
+    for change in changes:
+        names.setdefault((change.before, change.after), change.what)
+    return [first_line(f"{what} {before} → {after}") for (before, after), what in names.items()]
 
 
 def _flaky(history: History, filters: RunFilter) -> Iterator[FlakyRow]:

@@ -14,7 +14,7 @@ from gfxgate.history.questions.failing import known_failures
 from gfxgate.history.questions.good import GoodWheel, good_wheels
 from gfxgate.history.storage.reading import RunFilter
 from gfxgate.machine import adapters
-from gfxgate.records import Cell, Record, label
+from gfxgate.records import Cell, Record, Verdict, label
 from gfxgate.reports import capabilities, facts
 from gfxgate.reports.capabilities import Capability
 from gfxgate.results.judgement import Judged
@@ -45,8 +45,11 @@ class WheelPanel(Record, frozen=True):
     target: str
     """Empty if it is the answer for the whole family."""
     version: str
+    os: str
     newer: int
     doubt: str
+    inspected: str
+    """The last build that passed an inspection, if no whole suite was ever tried on this wheel."""
     suites: tuple[str, ...]
     tested: str
     targets: tuple[str, ...]
@@ -122,6 +125,12 @@ def _runs_of(wheel: GoodWheel, judged: JudgedHistory) -> Iterator[tuple[Summary,
         yield from (pair for pair in runs if pair[0].digest in wheel.runs)
 
 
+def _last_inspected(wheel: GoodWheel, judged: JudgedHistory) -> str:
+    cells = [cell for cell in judged.history.cells() if wheel_of(cell) == _key(wheel)]
+    last = (one for cell in cells if cell.is_inspection for _, one in judged.runs(cell)[-1:])
+    return next((one.run.version for one in last if one.verdict is Verdict.PASSED), "")
+
+
 def _panel(answer: GoodWheel, target: str, judged: JudgedHistory) -> WheelPanel:
     """If no wheel is good, the panel shows the last one that was, and what has failed since."""
     wheel, doubt = answer, ""
@@ -142,8 +151,10 @@ def _panel(answer: GoodWheel, target: str, judged: JudgedHistory) -> WheelPanel:
         family=wheel.family,
         target=target,
         version=wheel.version,
+        os=wheel.os,
         newer=wheel.newer,
         doubt=doubt,
+        inspected="" if wheel.version or wheel.newer else _last_inspected(wheel, judged),
         suites=wheel.suites,
         tested=day_of(wheel.tested),
         targets=wheel.targets,

@@ -4,6 +4,12 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const number = ((format) => (value) => format.format(value))(new Intl.NumberFormat("en-US"));
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
+function groupBy(values, keyOf) {
+  const groups = new Map();
+  for (const value of values) groups.get(keyOf(value))?.push(value) ?? groups.set(keyOf(value), [value]);
+  return [...groups.values()];
+}
+
 // With dots for "::" and slashes for "\", PyTorch's and Windows' spellings of a test find it too.
 const searchable = (text) => text.toLowerCase().replaceAll("::", ".").replaceAll("\\", "/");
 

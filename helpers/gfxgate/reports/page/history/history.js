@@ -3,7 +3,7 @@
 
 const STATE = ["q", "cell", "run", "at"];
 const LISTS = { red: drawRed, flaky: drawFlaky, slower: drawSlower, runners: drawRunners };
-const AT_A_TIME = { red: 5, flaky: 15, slower: 15, runners: 15 };
+const AT_A_TIME = { red: 8, flaky: 15, slower: 15, runners: 15 };
 const [filter, charted] = ["filter", "charted"].map(byId);
 let most = { ...AT_A_TIME };
 let drawn = ""; // What the sections were last drawn for.
@@ -38,6 +38,12 @@ bindSearch(filter, (q) => {
   return { q, at: "" };
 });
 charted.addEventListener("input", () => change({ cell: charted.value }));
+byId("cards").addEventListener("click", ({ target }) => {
+  const button = target.closest("button");
+  if (!button) return;
+  change({ q: button.value, at: "" });
+  byId("good").focus({ preventScroll: true });
+});
 for (const id of Object.keys(LISTS)) {
   byId(id).querySelector(".more").addEventListener("click", () => {
     most[id] *= 4;

@@ -5,12 +5,6 @@ const code = (text) => element("code", {}, text);
 const quiet = (text) => element("span", { class: "quiet" }, text);
 const lastNight = site.nights.at(-1);
 
-function groupBy(values, keyOf) {
-  const groups = new Map();
-  for (const value of values) groups.get(keyOf(value))?.push(value) ?? groups.set(keyOf(value), [value]);
-  return [...groups.values()];
-}
-
 // `draw` makes the nodes for the first of the entries.
 function fillSection(id, entries, most, nothing, draw) {
   const nodes = entries.length ? draw(entries.slice(0, most)) : [element("p", { class: "quiet" }, nothing)];
@@ -38,15 +32,18 @@ function breakCard(own) {
   const { night, tests, total } = own[0];
   const item = ({ name, message }) => element("li", {}, code(name), " ", quiet(message));
   const rest = [...tests.slice(TESTS_UNFOLDED).map(item), total > tests.length && element("li", { class: "quiet" }, `The report has the other ${number(total - tests.length)}.`)];
-  const changes = [...new Set(own.flatMap((one) => one.changes))];
-  const why = changes.length ? `What changed: ${changes.join("; ")}` : own.some((one) => one.passed_before) ? "Nothing that is recorded changed then." : "No earlier pass is recorded.";
+  const changesOf = (one) => (one.changes.length ? one.changes.join("; ") : one.passed_before ? "nothing that is recorded" : "no earlier pass is recorded");
+  const why = groupBy(own, changesOf).map((alike, _, { length }) => {
+    const where = length === 1 ? "" : ` in ${alike[0].cell}${alike[1] ? ` and ${alike.length - 1} more` : ""}`;
+    return element("p", { class: "quiet changes" }, `What changed${where}: ${changesOf(alike[0])}`);
+  });
   return element(
     "article",
     { class: `break panel ${night === lastNight ? "failed" : ""}` },
     element("p", {}, since(night), " ", element("b", {}, count(total, "test")), chips(own.map((one) => link(one.link, one.cell)))),
     tests.length && element("ul", {}, ...tests.slice(0, TESTS_UNFOLDED).map(item)),
     rest.some(Boolean) && element("details", {}, element("summary", {}, `${number(total - tests.slice(0, TESTS_UNFOLDED).length)} more`), element("ul", {}, ...rest)),
-    element("p", { class: "quiet changes" }, why),
+    ...why,
   );
 }
 
@@ -55,8 +52,8 @@ function troubleOf({ name, runs }) {
   const last = runs.at(-1);
   if (!last || last.failures || ["passed", "inspected"].includes(last.verdict)) return null;
   const first = runs[runs.findLastIndex((run) => run.verdict !== last.verdict) + 1];
-  const lead = element("p", {}, since(first.night), " ", badge(last.verdict), chips([link(last.link, name)]));
-  return { night: first.night, draw: () => element("article", { class: `break panel ${last.verdict}` }, lead, element("p", {}, last.reason)) };
+  const line = () => element("p", {}, since(first.night), " ", badge(last.verdict), chips([link(last.link, name)]), " ", element("span", { class: "reason" }, last.reason));
+  return { night: first.night, draw: () => element("article", { class: `break panel ${last.verdict}` }, line()) };
 }
 
 function drawRed(view, most) {

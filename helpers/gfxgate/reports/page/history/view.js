@@ -23,7 +23,9 @@ const listed = [
 function interpret(query) {
   const spaced = query.replace(/\brx(?=\d)/i, "rx ").replace(/(?<=\d)(?=xtx?\b|gre\b)/i, " ");
   const words = wordsOf(spaced);
-  const named = cards.filter((card) => words.some((word) => card.models.includes(word)));
+  const ofModel = cards.filter((card) => words.some((word) => card.models.includes(word)));
+  const fit = (card) => words.filter((word) => card.text.split(" ").includes(word)).length; // "Pro 5600M" is no "RX 5600M".
+  const named = ofModel.filter((card) => fit(card) === Math.max(...ofModel.map(fit)));
   if (named.length) {
     const others = words.filter((word) => !named.some((card) => card.text.includes(word)));
     return { asked: named, words: others.filter((word) => isAboutCells(word) || /[._]/.test(word)) };
