@@ -15,7 +15,7 @@ _HEADER = """\
 def render(results: Iterable[Result]) -> str:
     hidden: defaultdict[RuleNote, dict[str, None]] = defaultdict(dict)
     for result in results:
-        if result.outcome is Outcome.DESELECTED and result.rule:
+        if result.rule and result.outcome is Outcome.DESELECTED:
             hidden[result.rule][result.id] = None
     lines = []
     for rule, ids in hidden.items():

@@ -1,5 +1,6 @@
 """junit.xml: one case a test, in the dialect that both Jenkins and GitHub's readers take."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -44,37 +45,40 @@ def join(path: Path, parts: Iterable[Path]) -> None:
 
 
 def _suites(run: Run, results: Sequence[Result]) -> Iterator[str]:
-    for (file, variant), group in groupby(
-        results, key=lambda result: (result.file, result.variant)
-    ):
+    for (file, variant), group in groupby(results, lambda one: (ids.file_of(one.id), one.variant)):
         cases = list(group)
         name = _text(f"{run.cell.name}/{label(file, variant)}")
-        kinds = Counter(_ELEMENTS.get(case.outcome) for case in cases)
+        kinds = Counter([_ELEMENTS.get(case.outcome) for case in cases])
         yield (
             f'<testsuite name="{name}" tests="{len(cases)}" '
             f'failures="{kinds["failure"]}" errors="{kinds["error"]}" skipped="{kinds["skipped"]}" '
-            f'time="{sum(case.seconds for case in cases):.3f}">\n'
+            f'time="{sum([case.seconds for case in cases]):.3f}">\n'
             f'<properties><property name="verdict" value="{run.verdict}"/></properties>\n'
         )
-        module = ids.module_of(file)
-        yield "".join(_case(module, case) for case in cases)
+        yield "".join(_cases(file, variant, cases))
         yield "</testsuite>\n"
 
 
-def _case(module: str, result: Result) -> str:
-    owner, name = ids.split_class(ids.name_of(result.id) or result.id)
-    classname = _text(f"{module}.{owner.replace(ids.SEPARATOR, '.')}" if owner else module)
-    opening = (
-        f'<testcase classname="{classname}" name="{_text(label(name, result.variant))}" '
-        f'time="{result.seconds:.3f}"'
-    )
-    if result.outcome is Outcome.PASSED:
-        return opening + "/>\n"
-    return f"{opening}>{_body(result)}</testcase>\n"
+def _cases(file: str, variant: str, results: Sequence[Result]) -> Iterator[str]:
+    """This runs for every result of a night, so one call checks all the names of a file."""
+    module, start = _text(ids.module_of(file)), len(file + ids.SEPARATOR)
+    names = [result.id[start:] or file for result in results]
+    if (joined := "".join(names)) != _text(joined):
+        names = list(map(_text, names))
+    suffix, passed = _text(label("", variant)), Outcome.PASSED
+    for result, (owner, name) in zip(results, map(ids.split_class, names), strict=True):
+        classname = f"{module}.{owner.replace(ids.SEPARATOR, '.')}" if owner else module
+        end = "/>" if result.outcome is passed else f">{_body(result)}</testcase>"
+        yield (
+            f'<testcase classname="{classname}" name="{name}{suffix}" '
+            f'time="{result.seconds:.3f}"{end}\n'
+        )
 
 
 def _body(result: Result) -> str:
     outcome, element = result.outcome, _ELEMENTS.get(result.outcome)
+    if outcome is Outcome.SKIPPED:
+        return _skipped(result.message)
     message = (
         result.rule.reason
         if result.rule and outcome in (Outcome.XFAILED, Outcome.XPASSED)
@@ -85,18 +89,23 @@ def _body(result: Result) -> str:
         for number, attempt in enumerate(result.attempts, 1)
     )
     if element == "skipped":
-        prefix = "" if outcome is Outcome.SKIPPED else f"{outcome}: "
-        opening = f'<skipped type="{outcome}" message="{_text(prefix + first_line(message, 500))}"'
-        if outcome is Outcome.XFAILED and result.rule:
-            return f"{opening}>{_text(attempts)}</skipped>"
-        several_lines = "\n" in message.strip()
-        return f"{opening}>{_text(message)}</skipped>" if several_lines else f"{opening}/>"
+        excused = outcome is Outcome.XFAILED and result.rule
+        return _skipped(message, outcome, attempts if excused else None)
     if element is None:  # A retried pass is no failure, but its attempts are worth keeping.
         return f"<system-out>{outcome}\n{_text(attempts)}</system-out>"
     output = result.attempts[0].output if result.attempts else ""
     opening = f'<{element} type="{outcome}" message="{_text(first_line(message, 500))}">'
     printed = f"<system-out>{_text(output)}</system-out>" if output else ""
     return f"{opening}{_text(attempts)}</{element}>{printed}"
+
+
+@functools.lru_cache(maxsize=256)  # Neighbouring tests mostly skip for one reason.
+def _skipped(message: str, outcome: Outcome = Outcome.SKIPPED, detail: str | None = None) -> str:
+    prefix = "" if outcome is Outcome.SKIPPED else f"{outcome}: "
+    opening = f'<skipped type="{outcome}" message="{_text(prefix + first_line(message, 500))}"'
+    if detail is None and "\n" not in message.strip():
+        return f"{opening}/>"
+    return f"{opening}>{_text(message if detail is None else detail)}</skipped>"
 
 
 def _text(text: str) -> str:
