@@ -192,7 +192,7 @@ def test_skips_are_counted_by_reason(tab, report):
     tab.click("#reasons a:has-text('80 GB')")
     assert shown(tab, "#tests .test > code") == [f"test_a.py::TestA::test_big_{n}" for n in (0, 1)]
     tab.click("#clear")
-    assert words(tile(tab, GREEN)) == ["passed linux · 3.12 · core 6 of 15 ran"]
+    assert words(tile(tab, GREEN)) == ["passed linux · core 6 of 15 ran"]
     summary = (report / "summary.md").read_text("utf-8")
     assert "skipped (334)\n\n- 259: `needs flash attention which this build lacks`" in summary
     assert TWO_LINES in (report / "junit.xml").read_text("utf-8")

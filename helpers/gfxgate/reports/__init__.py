@@ -40,11 +40,14 @@ def write_run(
 
 def write_review(out: Path, review: Review) -> Report:
     """One cell makes `out` a run's folder. Several get one each under cells/."""
-    whole = Report(problems=review.problems, has_baseline=review.has_baseline)
+    new_only = review.new_only
+    whole = Report(problems=review.problems, has_baseline=review.has_baseline, new_only=new_only)
     untested = []
     for cell in review:
         merged, name = cell.merged, cell.merged.run.cell.name
-        own = Report.of(merged.run, merged.results, cell.baseline)
+        own = Report.of(
+            merged.run, merged.results, cell.baseline, judged=cell.judged, new_only=new_only
+        )
         own.parent = "" if review.single else "../../report.html"
         relative = "" if review.single else f"{overview.CELLS}/{name}/"
         folder = RunFolder(out / relative)
@@ -52,7 +55,7 @@ def write_review(out: Path, review: Review) -> Report:
         write_run(folder, merged.run, merged.results, own)
         if seconds := durations.of(merged.results):
             durations.save(out / "durations" / f"{name}.json", seconds)
-        if merged.run.verdict in (Verdict.BLOCKED, Verdict.INCOMPLETE):
+        if own.verdict in (Verdict.BLOCKED, Verdict.INCOMPLETE):
             untested.append((own, folder))
         whole.absorb(own, relative)
     summary = review.overview()

@@ -23,7 +23,7 @@ def publish(report: Report) -> None:
         except OSError as error:
             console.warn(f"cannot write the step summary: {error.strerror}")
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        failures = (finding for cause in report.causes for finding in cause.findings)
+        failures = (finding for cause in report.counted_causes for finding in cause.findings)
         notes = (
             (finding.result.label, without_hint(error_of(finding.result)[0]))
             for finding in sorted(failures, key=lambda finding: finding.status is not Status.NEW)

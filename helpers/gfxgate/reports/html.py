@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gfxgate import versions
 from gfxgate.records import Rule
 from gfxgate.reports import capabilities, facts, pages
 from gfxgate.reports.model import CellReport, Finding, Notice, Report, Status
-from gfxgate.results import measured, tracebacks
+from gfxgate.results import measured
 from gfxgate.results.causes import Signature
 from gfxgate.results.outcomes import Outcome
-from gfxgate.rules.conditions import release
 
 MOST_ROWS = 3000
 MOST_ROWS_OF_A_NOTICE = 500
@@ -66,8 +66,10 @@ def render(report: Report) -> str:
         causes=[(cause, listing) for cause, listing in causes if listing.rows],
         failures_left_out=sum(listing.left_out for _, listing in causes),
         notices=notices,
-        kinds=dict.fromkeys([*report.statuses, *Outcome, *Notice]),
-        channels=sorted(channels, key=lambda channel: (release(channel) or (99,), channel)),
+        kinds=dict.fromkeys(
+            [*report.statuses, *Outcome, *Notice, *["lost"] * bool(report.lost_tests)]
+        ),
+        channels=sorted(channels, key=versions.channel_order),
         grid=_grid(report),
         rules=_rules(report),
         left_out=_left_out(report),
@@ -92,7 +94,6 @@ def _fill(listings: list[_Listing], several: bool) -> None:
             several=several,
             in_full=size < MOST_BYTES_IN_FULL,
             deferred=rows >= ROWS_BUILT_AT_ONCE,
-            text_of=tracebacks.text_of,
         )
         rows, size = rows + 1, size + len(row.encode())
 

@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from gfxgate.records import label
 from gfxgate.results.causes import Signature, error_of
+from gfxgate.results.losses import LostTests
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result, RuleNote
 from gfxgate.text import first_line, printable
 
@@ -38,12 +40,20 @@ class Listed(NamedTuple):
     cause: Signature | None = None
 
 
+class _Lost(NamedTuple):
+    file: str
+    reason: str
+    whole_file: bool
+    tests: list[int]
+
+
 class _Column(NamedTuple):
-    """A cell's results, as three numbers each."""
+    """A cell's results, as three numbers each, and the tests that it has lost."""
 
     tests: Sequence[int]
     notes: Sequence[int]
     centiseconds: Sequence[int]
+    lost: Sequence[_Lost]
 
 
 _PLAIN_PASS = Note(Outcome.PASSED)
@@ -58,23 +68,31 @@ class ResultIndex:
     _notes: dict[Note, int] = field(default_factory=lambda: {_PLAIN_PASS: 0})
     _columns: list[_Column] = field(default_factory=list)
 
-    def add(self, results: Sequence[Result], listed: Mapping[int, Listed]) -> None:
+    def add(
+        self, results: Sequence[Result], listed: Mapping[int, Listed], lost: Sequence[LostTests]
+    ) -> None:
         """Add a cell. `listed` is by position in `results`."""
         tests, notes, passed = self._tests, self._notes, Outcome.PASSED
         labels = [result.label if result.variant else result.id for result in results]
-        numbers = [
-            0
-            if result.outcome is passed and not result.rule and position not in listed
-            else notes.setdefault(_note(result, listed.get(position, _NOT_LISTED)), len(notes))
-            for position, result in enumerate(results)
-        ]
+        numbers = [0] * len(results)
+        for position, result in enumerate(results):
+            if result.outcome is not passed or result.rule or position in listed:
+                note = _note(result, listed.get(position, _NOT_LISTED))
+                numbers[position] = notes.setdefault(note, len(notes))
         self._columns.append(
             _Column(
-                array("I", [tests.setdefault(label, len(tests)) for label in labels]),
+                array("I", [tests.setdefault(name, len(tests)) for name in labels]),
                 array("I", numbers),
                 array("q", [round(100 * result.seconds) for result in results]),
+                list(map(self._numbered, lost)),
             )
         )
+
+    def _numbered(self, lost: LostTests) -> _Lost:
+        """A test that is gone has no result, and gets its number here."""
+        names = (label(test, lost.variant) for test in lost.tests)
+        numbers = [self._tests.setdefault(name, len(self._tests)) for name in names]
+        return _Lost(label(lost.file, lost.variant), lost.reason, lost.whole_file, numbers)
 
     def absorb(self, other: "ResultIndex") -> None:
         tests = [self._tests.setdefault(test, len(self._tests)) for test in other._tests]
@@ -84,6 +102,7 @@ class ResultIndex:
                 array("I", map(tests.__getitem__, column.tests)),
                 array("I", map(notes.__getitem__, column.notes)),
                 column.centiseconds,
+                [one._replace(tests=[tests[test] for test in one.tests]) for one in column.lost],
             )
             for column in other._columns
         )
@@ -119,6 +138,11 @@ class ResultIndex:
             "rules": list(rules),
             "notes": notes,
             "cells": [_encoded(column) for column in self._columns],
+            "lost": [
+                (cell, one.file, printable(one.reason), one.whole_file, _steps(one.tests))
+                for cell, column in enumerate(self._columns)
+                for one in column.lost
+            ],
         }
         return _packed(document)
 
@@ -136,7 +160,11 @@ def rewritten(packed: str, change: Callable[[str], str]) -> str:
         {name: change(text) for name, text in rule.items()}
         for rule in msgspec.json.decode(parts["rules"])
     ]
-    return _packed({**parts, "notes": notes, "rules": rules})
+    lost = [
+        (cell, file, change(reason), *rest)
+        for cell, file, reason, *rest in msgspec.json.decode(parts.get("lost", b"[]"))
+    ]
+    return _packed({**parts, "notes": notes, "rules": rules, "lost": lost})
 
 
 def _packed(document: Mapping[str, object]) -> str:
@@ -153,6 +181,10 @@ def _note(result: Result, listed: Listed) -> Note:
 
 
 def _encoded(column: _Column) -> msgspec.Raw:
+    parts = _steps(column.tests), list(column.notes), list(column.centiseconds)
+    return msgspec.Raw(msgspec.json.encode(parts))
+
+
+def _steps(tests: Sequence[int]) -> list[int]:
     """Test numbers mostly rise by one, so their differences compress to almost nothing."""
-    steps = list(map(sub, column.tests, chain([0], column.tests)))
-    return msgspec.Raw(msgspec.json.encode([steps, list(column.notes), list(column.centiseconds)]))
+    return list(map(sub, tests, chain([0], tests)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gfxgate.reports import capabilities, facts
 from gfxgate.reports.facts import Fact
-from gfxgate.reports.model import Cause, CellReport, Finding, Report, Status, by_test, tally
+from gfxgate.reports.model import Cause, CellReport, Finding, Notice, Report, Status, by_test, tally
 from gfxgate.results import measured
 from gfxgate.results.outcomes import Outcome
 from gfxgate.text import count, duration, first_line, printable, some
@@ -47,33 +47,85 @@ def _listed(title: str, items: list[str], total: int = 0, rest: int = 0) -> Iter
 
 
 def _lines(report: Report) -> Iterator[str]:
-    yield from (f"## gfxgate: {report.shown_verdict}", "", tally(report.counts) or "No results")
+    yield from (f"## gfxgate: {report.shown_verdict}", "")
+    yield from _of_changes(report) if report.new_only else _of_everything(report)
+
+
+def _of_everything(report: Report) -> Iterator[str]:
+    yield tally(report.counts) or "No results"
     if report.statuses:
         yield from ("", f"Failures: {tally(report.statuses)}")
+    yield from _cells(report)
+    yield from _faults(report)
+    yield from _failures(report, "Failures by cause")
+    yield from _losses(report)
+    for notice in Notice:
+        yield from _notice(report, notice)
+    yield from _skip_reasons(report)
+    yield from _missing_capabilities(report)
+    yield from _timings(report)
+    unavailable = sorted({name for cell in report.cells for name in cell.run.unavailable})
+    yield from _listed("Packages that could not be installed", list(map(code, unavailable)))
+    if len(report.cells) == 1:
+        yield from _details(report.cells[0])
+
+
+def _of_changes(report: Report) -> Iterator[str]:
+    """The summary for a pull request, which leaves all that did not change to report.html."""
+    yield report.changes
+    yield from _failures(report, "New failures")
+    yield from _notice(report, Notice.FIXED)
+    yield from _losses(report)
+    yield from _faults(report)
+    yield from _notice(report, Notice.SUSPECT)
+    yield from _cells(report)
+    if known := report.not_counted:
+        lines = [_test(report, own) for own in by_test(known)]
+        yield from ("", "<details><summary>Failures that the baseline has too</summary>")
+        yield from _listed("Known failures", lines, len(known))
+        yield from ("", "</details>")
+
+
+def _cells(report: Report) -> Iterator[str]:
     yield ""
     yield from table(
         ("Cell", "Wheel", "Verdict", "Why", "Tests that ran", "Time", "Ran on"),
         map(_cell_row, report.cells),
     )
+
+
+def _faults(report: Report) -> Iterator[str]:
     faults = [f"{code(cell)} {code(why)}" if cell else code(why) for cell, why in report.faults()]
     yield from _listed("Not the tests' fault", faults)
     for cell in (cell for cell in report.cells if cell.run.kernel_log):
         log = "\n".join(first_line(line) for line in cell.run.kernel_log[-_MOST_LINES:])
         yield from ("", f"The kernel log of {code(cell.name)} ends:", "", block(log))
-    yield from _failures(report)
-    for notice, findings in report.asides.items():
-        tests = by_test(findings)
-        lines = [
-            _test(report, own) + (f": {code(own[0].error)}" if own[0].error else "")
-            for own in tests[:_MOST_LINES]
-        ]
-        yield from _listed(notice.heading, lines, len(findings), len(tests) - len(lines))
-    yield from _skip_reasons(report)
-    yield from _missing_capabilities(report)
-    unavailable = sorted({name for cell in report.cells for name in cell.run.unavailable})
-    yield from _listed("Packages that could not be installed", list(map(code, unavailable)))
-    if len(report.cells) == 1:
-        yield from _details(report.cells[0])
+
+
+def _notice(report: Report, notice: Notice) -> Iterator[str]:
+    findings = report.asides[notice]
+    tests = by_test(findings)
+    lines = [
+        _test(report, own) + (f": {code(own[0].error)}" if own[0].error else "")
+        for own in tests[:_MOST_LINES]
+    ]
+    yield from _listed(notice.heading, lines, len(findings), len(tests) - len(lines))
+
+
+def _losses(report: Report) -> Iterator[str]:
+    groups = report.lost_tests
+    lines = [
+        f"{code(one.file)}, {'all ' * one.whole_file}{count(len(one.tests), 'test')}"
+        f"{_in(report, one.cells)}: {code(one.reason)}"
+        for one in groups
+    ]
+    yield from _listed("Tests that no longer run", lines, sum(one.total for one in groups))
+    lines = [code(line) + _in(report, [cell]) for cell, line in report.lost_abilities]
+    yield from _listed("Lost capabilities and speed", lines)
+
+
+def _in(report: Report, cells: Iterable[str]) -> str:
+    return f" in {some(map(code, cells))}" if report.several else ""
 
 
 def _cell_row(cell: CellReport) -> Sequence[str]:
@@ -84,7 +136,7 @@ def _cell_row(cell: CellReport) -> Sequence[str]:
         code(run.version or "none"),
         f"**{cell.verdict}**",
         code(cell.reason),
-        cell.share.removesuffix(" ran"),
+        cell.share.replace(" ran", ""),
         duration(run.seconds),
         some(dict.fromkeys(hosts), 3),
     )
@@ -97,22 +149,22 @@ def _linked(text: str, address: str) -> str:
 def _test(report: Report, findings: list[Finding]) -> str:
     """One test, with its cells and its status."""
     first = findings[0]
-    words = [code(first.result.label)]
-    words += [f"in {some(code(one.cell.name) for one in findings)}"] if report.several else []
+    words = [code(first.result.label) + _in(report, (one.cell.name for one in findings))]
     if first.status:
         words += ["**new**" if first.status is Status.NEW else first.status.words]
         words += [f"since {code(first.since)}"] if first.since else []
     return " ".join(words)
 
 
-def _failures(report: Report) -> Iterator[str]:
-    if report.causes:
-        yield from ("", f"### Failures by cause ({len(report.failures):,})", "")
+def _failures(report: Report, title: str) -> Iterator[str]:
+    if not (causes := report.counted_causes):
+        return
+    yield from ("", f"### {title} ({sum(len(cause.findings) for cause in causes):,})", "")
     if report.shared:
         yield from (f"What the wrong calls share: {code(report.shared)}", "")
-    for cause in report.causes[:_MOST_CAUSES]:
+    for cause in causes[:_MOST_CAUSES]:
         yield from _cause(report, cause)
-    if rest := report.causes[_MOST_CAUSES:]:
+    if rest := causes[_MOST_CAUSES:]:
         new = sum(cause.statuses[Status.NEW] for cause in rest)
         holding = f", with {count(new, 'new failure')}" if new else ""
         yield f"- and {count(len(rest), 'more cause')}{holding}; see report.html"
@@ -150,12 +202,26 @@ def _missing_capabilities(report: Report) -> Iterator[str]:
     cells: dict[str, list[str]] = {}
     for cell in report.cells:
         for capability in measured.missing(cell.run):
-            cells.setdefault(capability, []).append(code(cell.name))
-    lines = [
-        code(capability) + (f" in {some(names)}" if report.several else "")
-        for capability, names in cells.items()
-    ]
+            cells.setdefault(capability, []).append(cell.name)
+    lines = [code(capability) + _in(report, names) for capability, names in cells.items()]
     yield from _listed("Missing capabilities", lines)
+
+
+def _timings(report: Report) -> Iterator[str]:
+    """A table with a row for each cell, if several were timed."""
+    timed = [cell for cell in report.cells if cell.run.timings]
+    kernels = dict.fromkeys(name for cell in timed for name in cell.run.timings)
+    labels = [code(measured.kernel_label(name)) for name in kernels]
+
+    def speeds(cell: CellReport) -> Iterator[str]:
+        timings = cell.run.timings
+        return (measured.speed(timings[name]) if name in timings else "" for name in kernels)
+
+    if timed and report.several:
+        yield from ("", "### Timings", "")
+        yield from table(["Cell", *labels], ([code(cell.name), *speeds(cell)] for cell in timed))
+    elif timed:
+        yield from _listed("Timings", list(map("{}: {}".format, labels, speeds(timed[0]))))
 
 
 def _details(cell: CellReport) -> Iterator[str]:
@@ -163,11 +229,6 @@ def _details(cell: CellReport) -> Iterator[str]:
     works = [one.label for one in capabilities.listed(run) if one.works]
     if works:
         yield from ("", f"### Capabilities ({len(works)})", "", ", ".join(map(code, works)))
-    timings = [
-        f"{code(measured.kernel_label(name))}: {measured.speed(timing)}"
-        for name, timing in run.timings.items()
-    ]
-    yield from _listed("Timings", timings)
     hits = [
         f"{code(rule.source)} {rule.action}: {count(number, 'test')}"
         + (", inherited from an older torch" if cell.is_inherited(rule) else "")

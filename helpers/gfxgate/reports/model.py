@@ -8,12 +8,15 @@ from urllib.parse import quote
 
 from gfxgate import commands
 from gfxgate.records import Rule, Run, Verdict, label
+from gfxgate.reports import lost
 from gfxgate.reports.index import Listed, ResultIndex
 from gfxgate.results.baseline import CellBaseline, Change
 from gfxgate.results.causes import Signature, error_of, pattern_of, signature_of
+from gfxgate.results.judgement import INSPECTED_ONLY, Judged
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
-from gfxgate.results.verdict import executed, worst
-from gfxgate.results.wheels import WAIVED
+from gfxgate.results.tracebacks import text_of
+from gfxgate.results.verdict import coverage_in, executed, worst
+from gfxgate.results.wheels import INSPECTED, WAIVED
 from gfxgate.results.wrong_calls import WrongCall, shared_traits, wrong_call
 from gfxgate.rules.conditions import inherited
 from gfxgate.text import Word, count, first_line, shell_command
@@ -69,9 +72,6 @@ _STATUS_OF = {
 _LISTED_FIRST = {status: rank for rank, status in enumerate([*Status, None])}
 
 
-INSPECTED = "inspected"
-
-
 @dataclass
 class CellReport:
     run: Run
@@ -82,6 +82,12 @@ class CellReport:
     """How many of its failures are new."""
     logs: dict[str, list[str]] = field(default_factory=dict)
     """For each file and variant, the workers that ran it."""
+    reviewed: Judged | None = None
+    """Only `gfxgate report` holds a run against a matrix and a baseline."""
+
+    @cached_property
+    def judged(self) -> Judged:
+        return self.reviewed or Judged.alone(self.run)
 
     @property
     def name(self) -> str:
@@ -89,18 +95,17 @@ class CellReport:
 
     @property
     def verdict(self) -> str:
-        """The word for its state: its run's verdict, `waived` or `inspected`."""
-        if self.run.verdict is Verdict.PASSED:
+        """The word for its state: the gate's verdict, `waived` or `inspected`."""
+        if self.judged.verdict is Verdict.PASSED:
             return INSPECTED if self.run.cell.is_inspection else Verdict.PASSED.value
-        return WAIVED if self.waived else self.run.verdict.value
+        return WAIVED if self.waived else self.judged.verdict.value
 
     @property
     def reason(self) -> str:
+        judged = self.judged
         if self.verdict == INSPECTED:
-            return "inspected, not tested: its files were read, and no kernel ran"
-        return (
-            f"{self.run.verdict}: {self.run.reason}" if self.verdict == WAIVED else self.run.reason
-        )
+            return f"{INSPECTED_ONLY}: its files were read, and no kernel ran"
+        return f"{judged.verdict}: {judged.reason}" if self.verdict == WAIVED else judged.reason
 
     @property
     def executed(self) -> int:
@@ -112,17 +117,26 @@ class CellReport:
 
     @property
     def share(self) -> str:
-        """How much of it really ran."""
-        tested = self.total and not self.run.cell.is_inspection
-        return f"{self.executed:,} of {self.total:,} ran" if tested else ""
+        """How much of it really ran, or what a run under --budget covered."""
+        if not self.total or self.run.cell.is_inspection:
+            return ""
+        part = ", in a part of the suite" if self.run.selection.narrowed else ""
+        return coverage_in(self.run) or f"{self.executed:,} of {self.total:,} ran{part}"
 
     @property
     def caption(self) -> str:
         """The short line of its tile."""
+        parts = []
         if failures := sum(self.run.counts.get(outcome, 0) for outcome in FAILURES):
-            new = f", {self.new:,} new" if self.new else ""
-            return f"{count(failures, 'failure')}{new} · {100 * self.executed // self.total}% ran"
-        return self.share if self.verdict == Verdict.PASSED else self.reason
+            parts.append(count(failures, "failure") + (f", {self.new:,} new" if self.new else ""))
+        if lost_tests := sum(len(one.tests) for one in self.judged.losses.tests):
+            parts.append(f"{count(lost_tests, 'test')} lost")
+        if failures and not (lost_tests or self.run.cell.is_inspection):
+            narrowed = self.run.selection.narrowed
+            parts.append("a part ran" if narrowed else f"{100 * self.executed // self.total}% ran")
+        elif not failures:
+            parts.append(self.share if self.verdict == Verdict.PASSED else self.reason)
+        return " · ".join(parts)
 
     @property
     def rule_hits(self) -> Iterator[tuple[Rule, int]]:
@@ -171,6 +185,11 @@ class Finding:
         """The first line of what it really raised, or of why it did not run."""
         return first_line(error_of(self.result)[0])
 
+    @cached_property
+    def tracebacks(self) -> list[str]:
+        """The text of each attempt, which both its cell's page and the night's may show."""
+        return list(map(text_of, self.result.attempts))
+
     def log_of(self, attempt: Attempt) -> str:
         """An attempt's log in the cell's folder, which a browser opens where this test begins."""
         place = quote(f"test] {self.result.id}", safe="").replace("-", "%2D")
@@ -212,27 +231,38 @@ class Report:
     """The address of the night's page, if this is the report of one of its cells."""
     failures: list[Finding] = field(default_factory=list)
     asides: dict[Notice, list[Finding]] = field(default_factory=lambda: {key: [] for key in Notice})
+    """The findings of each notice."""
     index: ResultIndex = field(default_factory=ResultIndex)
+    new_only: bool = False
+    """The verdict counts no known failure."""
 
     @classmethod
     def of(
-        cls, run: Run, results: Sequence[Result], baseline: CellBaseline | None = None
+        cls,
+        run: Run,
+        results: Sequence[Result],
+        baseline: CellBaseline | None = None,
+        *,
+        judged: Judged | None = None,
+        new_only: bool = False,
     ) -> "Report":
-        cell = CellReport(run, logs=_logs(results))
-        report = cls([cell], has_baseline=baseline is not None)
+        cell = CellReport(run, logs=_logs(results), reviewed=judged)
+        report = cls([cell], has_baseline=baseline is not None, new_only=new_only)
         failed_before = {key[0] for key in baseline.failing} if baseline else set()
         listed: dict[int, Listed] = {}
+        usual = Outcome.PASSED, Outcome.SKIPPED
         for position, result in enumerate(results):
-            if result.outcome is Outcome.PASSED and result.id not in failed_before:
+            if result.outcome in usual and result.id not in failed_before:
                 continue
             if result.outcome in FAILURES:
-                report.failures.append(failure := _failure(cell, result, position, baseline))
+                failure = Finding(cell, result, position, *_status(result, baseline, new_only))
+                report.failures.append(failure)
                 listed[position] = Listed(str(failure.status or ""), failure.signature)
                 cell.new += failure.status is Status.NEW
             if notice := _notice(result, baseline):
                 report.asides[notice].append(Finding(cell, result, position))
                 listed.setdefault(position, Listed(notice.value))
-        report.index.add(results, listed)
+        report.index.add(results, listed, cell.judged.losses.tests)
         return report
 
     def absorb(self, other: "Report", folder: str) -> None:
@@ -251,7 +281,7 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = [cell.run.verdict for cell in self.cells]
+        verdicts = [cell.judged.verdict for cell in self.cells]
         return self.decided or worst([*verdicts, Verdict.INCOMPLETE] if self.problems else verdicts)
 
     @property
@@ -265,7 +295,7 @@ class Report:
     @property
     def verdicts(self) -> Counter[str]:
         """How many cells are in each state, the worst first."""
-        cells = sorted(self.cells, key=lambda cell: cell.run.verdict.rank)
+        cells = sorted(self.cells, key=lambda cell: cell.judged.verdict.rank)
         return Counter(cell.verdict for cell in cells)
 
     @property
@@ -282,6 +312,44 @@ class Report:
     def causes(self) -> list[Cause]:
         return by_cause(self.failures)
 
+    @cached_property
+    def counted_causes(self) -> list[Cause]:
+        """The causes of the failures that count against the verdict."""
+        if not self.new_only:
+            return self.causes
+        return by_cause(one for one in self.failures if one.status is not Status.KNOWN)
+
+    @property
+    def not_counted(self) -> list[Finding]:
+        return [one for one in self.failures if self.new_only and one.status is Status.KNOWN]
+
+    @property
+    def changes(self) -> str:
+        """Such as `2 new failures, 1 fixed; 30 known failures do not count`, under --new-only."""
+        statuses = self.statuses
+        others = {
+            "never compared": statuses.get(Status.NEVER_COMPARED),
+            "fixed": len(self.asides[Notice.FIXED]),
+            "lost": sum(group.total for group in self.lost_tests),
+        }
+        parts = [count(statuses.get(Status.NEW, 0), "new failure")]
+        parts += (f"{total:,} {words}" for words, total in others.items() if total)
+        known = statuses.get(Status.KNOWN)
+        return ", ".join(parts) + (
+            f"; {count(known, 'known failure')} not counted" if known else ""
+        )
+
+    @cached_property
+    def lost_tests(self) -> list[lost.LostGroup]:
+        return lost.tests_by_file_and_reason((one.name, one.judged.losses) for one in self.cells)
+
+    @property
+    def lost_abilities(self) -> list[tuple[str, str]]:
+        """Each lost capability and slower kernel, with its cell's name."""
+        return [
+            (one.name, line) for one in self.cells for line in lost.abilities(one.judged.losses)
+        ]
+
     @property
     def shared(self) -> str:
         """What the wrong calls of several causes have in common."""
@@ -291,7 +359,7 @@ class Report:
     def faults(self) -> Iterator[tuple[str, str]]:
         """What went wrong that is no test's fault, each with its cell's name."""
         yield from (("", problem) for problem in self.problems)
-        for run in (cell.run for cell in self.cells):
+        for run in (cell.judged.counted if self.new_only else cell.run for cell in self.cells):
             stop = [run.stop.message] if run.stop else []
             yield from ((run.cell.name, text) for text in (*stop, *run.faults, *run.gaps))
 
@@ -308,11 +376,12 @@ def by_cause(findings: Iterable[Finding]) -> list[Cause]:
 
 
 def by_test(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The findings of each test, across cells. Those of another status or error stay apart."""
+    """The findings of each test, across cells. Another status, date or error parts them."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         error = pattern_of(finding.error) if finding.result.attempts else ""
-        groups.setdefault((finding.result.key, finding.status, error), []).append(finding)
+        day = finding.since.partition(" ")[0]
+        groups.setdefault((finding.result.key, finding.status, day, error), []).append(finding)
     return list(groups.values())
 
 
@@ -338,13 +407,16 @@ def _logs(results: Iterable[Result]) -> dict[str, list[str]]:
     return logs
 
 
-def _failure(
-    cell: CellReport, result: Result, position: int, baseline: CellBaseline | None
-) -> Finding:
+def _status(
+    result: Result, baseline: CellBaseline | None, new_only: bool
+) -> tuple[Status | None, str]:
+    """A failure's status, and since when the test has failed."""
     if baseline is None:
-        return Finding(cell, result, position)
-    since = baseline.failing.get(result.key, "")
-    return Finding(cell, result, position, _STATUS_OF[baseline.change(result)], str(since))
+        return None, ""
+    status = _STATUS_OF[baseline.change(result)]
+    if new_only and status is Status.KNOWN and result.key not in baseline.errors:
+        status = Status.NEVER_COMPARED  # An older baseline has no error to compare, so it counts.
+    return status, str(baseline.failing.get(result.key, ""))
 
 
 def _notice(result: Result, baseline: CellBaseline | None) -> Notice | None:

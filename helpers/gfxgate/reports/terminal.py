@@ -1,7 +1,7 @@
 """The last screen of a run."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gfxgate import console
@@ -23,14 +23,15 @@ def show(report: Report, folder: Path, verbose: bool = False) -> None:
 
 
 def _lines(report: Report, folder: Path, verbose: bool) -> Iterator[str]:
-    if verbose or len(report.failures) <= FEW_FAILURES:
-        for cause in report.causes:
+    counted = report.counted_causes
+    if verbose or sum(len(cause.findings) for cause in counted) <= FEW_FAILURES:
+        for cause in counted:
             for finding in cause.findings:
                 yield from _in_full(report, finding, verbose)
-    causes = report.causes if verbose else report.causes[:_MOST_CAUSES]
+    causes = counted if verbose else counted[:_MOST_CAUSES]
     for cause in causes:
         yield from _cause(report, cause, verbose)
-    if rest := report.causes[len(causes) :]:
+    if rest := counted[len(causes) :]:
         statuses = tally(sum((cause.statuses for cause in rest[1:]), rest[0].statuses))
         yield f"\nand {count(len(rest), 'more cause')}" + (f" ({statuses})" if statuses else "")
     if report.shared:
@@ -38,17 +39,20 @@ def _lines(report: Report, folder: Path, verbose: bool) -> Iterator[str]:
     yield ""
     for notice, findings in report.asides.items():
         yield from _notice(report, notice, findings, verbose)
+    yield from _losses(report)
     for cell in report.cells:
         if report.several:
             yield f"{cell.verdict:<10} {cell.name}: {cell.reason}"
         else:
-            yield from _about(cell.run)
+            yield from _about(cell.run, verbose)
     yield from (f"Problem: {problem}" for problem in report.problems)
-    if report.failures:
+    if counted:
         yield from _next_steps(report, folder)
     seconds = duration(sum(cell.run.seconds for cell in report.cells))
     yield f"{tally(report.counts) or 'no results'} in {seconds}"
-    if report.statuses:
+    if report.new_only:
+        yield f"Against the baseline: {report.changes}"
+    elif report.statuses:
         yield f"Failures: {tally(report.statuses)}"
     yield f"Report: {folder / 'report.html'}"
     reason = f" ({report.cells[0].reason})" if len(report.cells) == 1 else ""
@@ -99,11 +103,27 @@ def _notice(
 def _name(report: Report, findings: list[Finding]) -> str:
     """One test, with its cells and its status."""
     first = findings[0]
-    cells = f" in {some((one.cell.name for one in findings), 3)}" if report.several else ""
+    cells = _in(report, (one.cell.name for one in findings))
     return f"{first.result.label}{cells}" + (f" ({first.mark})" if first.mark else "")
 
 
-def _about(run: Run) -> Iterator[str]:
+def _losses(report: Report) -> Iterator[str]:
+    groups = report.lost_tests
+    if groups:
+        yield f"Tests that no longer run ({sum(one.total for one in groups):,}):"
+    for one in groups[:_MOST_CAUSES]:
+        tests = f"{'all ' * one.whole_file}{count(len(one.tests), 'test')}"
+        yield f"  {one.file}, {tests}{_in(report, one.cells)}: {one.reason}"
+    if rest := groups[_MOST_CAUSES:]:
+        yield f"  and {sum(one.total for one in rest):,} more, which report.html lists"
+    yield from (f"Worse{_in(report, [cell])}: {line}" for cell, line in report.lost_abilities)
+
+
+def _in(report: Report, cells: Iterable[str]) -> str:
+    return f" in {some(cells, 3)}" if report.several else ""
+
+
+def _about(run: Run, verbose: bool) -> Iterator[str]:
     if used := [f"{source} ({hits:,})" for source, hits in run.rule_hits.items() if hits]:
         yield f"Tests matched by rules: {some(used)}"
     if idle := [f"{source} ({some(names, 2)})" for source, names in run.unmatched.items()]:
@@ -112,6 +132,11 @@ def _about(run: Run) -> Iterator[str]:
         yield f"Left out: {some((f'{name} ({why})' for name, why in run.plan.left_out.items()), 2)}"
     if lacking := measured.missing(run):
         yield f"Missing capabilities: {some(lacking, 10)}"
+    if timings := [
+        f"{measured.kernel_label(name)} ({measured.speed(one)})"
+        for name, one in run.timings.items()
+    ]:
+        yield f"Timings: {some(timings, len(timings) if verbose else _MOST_NAMED)}"
     if run.unavailable:
         yield f"Could not be installed: {some(run.unavailable, 10)}"
     if run.faults or run.kernel_log:
@@ -123,9 +148,9 @@ def _about(run: Run) -> Iterator[str]:
 
 def _next_steps(report: Report, folder: Path) -> Iterator[str]:
     """A run has just become the last one made here. A merged one may be from any machine."""
-    first = report.causes[0].findings[0]
-    test = first.result.id
-    wrong = next((one for one in report.failures if one.wrong_call), None)
+    firsts = [cause.findings[0] for cause in report.counted_causes]
+    first, test = firsts[0], firsts[0].result.id
+    wrong = next((one for one in firsts if one.wrong_call), None)
     if report.decided is None:
         commands = [["repro", wrong.result.id]] if wrong else []
         commands += [["debug", test], ["issue"]]

@@ -2,7 +2,7 @@
 // `from` is the cell filter of the night's page, to which "All cells" returns.
 
 const STATE = ["q", "kind", "cell", "from"];
-const AT_A_TIME = { tests: 50, reasons: 15 };
+const AT_A_TIME = { tests: 50, reasons: 15, lost: 10 };
 const MOST_TILES_ON_A_PHONE = 4;
 const [search, kind, cell, clear] = ["search", "kind", "cell", "clear"].map(byId);
 const panels = all("details.panel[id]:not(.group)");
@@ -28,12 +28,13 @@ function draw(state) {
   drawTiles(selected, filter);
   drawGroups(filter, selected.byListing);
   drawReasons(results, selected, state, most.reasons);
+  drawLost(results, selected, most.lost);
   drawFiles(results, selected);
   drawSlowest(results, selected);
   for (const id of ["rules", "left-out", "logs"]) filterRows(id, filter, selected);
-  byId("tests").hidden = !filter.active;
+  byId("tests").hidden = !filter.active || filter.kind === "lost";
   byId("shown").textContent = "";
-  if (filter.active) drawTests(results, selected, filter, most.tests);
+  if (!byId("tests").hidden) drawTests(results, selected, filter, most.tests);
   byId("reasons").open = results.notExecuted.includes(filter.kind);
   if (byId("left-out")) byId("left-out").open = filter.words.length > 0;
 }

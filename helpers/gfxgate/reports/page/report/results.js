@@ -5,6 +5,12 @@ const SLOWEST = 25;
 
 const textOfNote = ({ outcome, reason, rule }) => searchable([outcome, reason, rule?.source, rule?.reason, rule?.issue].join(" "));
 
+// The tests' numbers are stored as the steps between them.
+function summed(steps) {
+  for (let at = 1; at < steps.length; at++) steps[at] += steps[at - 1];
+  return steps;
+}
+
 async function loadResults(cellNames) {
   const text = atob(byId("index").textContent);
   const bytes = new Uint8Array(text.length);
@@ -13,14 +19,12 @@ async function loadResults(cellNames) {
 
   const tests = packed.tests.split("\n");
   const notes = packed.notes.map(([outcome, kind, reason, rule, listing]) => ({ outcome, kind, reason, rule: packed.rules[rule], listing }));
-  const cells = packed.cells.map(([steps, notes, centiseconds], number) => {
-    for (let at = 1; at < steps.length; at++) steps[at] += steps[at - 1];
-    return { name: cellNames[number], tests: steps, notes, centiseconds };
-  });
+  const cells = packed.cells.map(([steps, notes, centiseconds], number) => ({ name: cellNames[number], tests: summed(steps), notes, centiseconds }));
+  const lost = packed.lost.map(([cell, file, reason, wholeFile, steps]) => ({ cell: cellNames[cell], file, reason, wholeFile, tests: summed(steps) }));
   let forSearch;
   const searchableTests = () => (forSearch ??= searchable(packed.tests).split("\n"));
   const { failures, notExecuted, statuses } = packed;
-  return { tests, searchableTests, notes, cells, failures, notExecuted, statuses, ...filesOf(tests) };
+  return { tests, searchableTests, notes, cells, lost, failures, notExecuted, statuses, ...filesOf(tests) };
 }
 
 // The names of the files, each with its variant, and the number of each test's file. A file that
@@ -102,12 +106,19 @@ function select(results, { words: allWords, kind, cell }, alsoMatching) {
     byCell[name] = matching;
   }
 
+  const lostAnywhere = (!kind || kind === "lost" ? results.lost : []).map((one) => {
+    const bits = bitsIn(searchable(`${one.cell} ${one.reason}`));
+    return { ...one, tests: one.tests.filter((test) => (testBits[test] | bits) === allBits) };
+  });
+  for (const one of kind ? lostAnywhere : []) byCell[one.cell] += one.tests.length;
+  const lost = lostAnywhere.filter((one) => one.tests.length && (!cell || one.cell === cell));
+
   const counted = results.notes.map((note, at) => ({ ...note, total: byNote[at] })).filter((note) => note.total);
   const countWhere = (holds) => sum(counted.filter(holds).map((note) => note.total));
   const byRule = new Map();
   for (const { rule, total } of counted) if (rule) byRule.set(rule.source, (byRule.get(rule.source) ?? 0) + total);
   const cells = results.cells.filter(({ name }) => !cell || name === cell);
-  return { cells, matchedTests, counted, countWhere, byCell, byListing, byRule, slowest, files: files.filter((file) => file.total) };
+  return { cells, matchedTests, counted, countWhere, byCell, byListing, byRule, lost, slowest, files: files.filter((file) => file.total) };
 }
 
 // The numbers of the matched tests. Those whose names end with a word come first.

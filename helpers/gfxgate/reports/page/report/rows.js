@@ -16,7 +16,7 @@ function buildBody(item) {
 function textOf(item) {
   if (!texts.has(item)) {
     const cause = item.closest(".cause")?.firstElementChild;
-    const parts = [...(cause ? all("code", cause) : []), ...all(":scope > summary, .rule, pre:not(.command)", item)];
+    const parts = [...(cause ? all("code", cause) : []), ...all(":scope > summary, .what, .rule, pre:not(.command)", item)];
     const deferred = item.querySelector("noscript")?.textContent.match(/(?<=<pre>|<p class="rule">)[^<]*/g) ?? [];
     const unescaped = deferred.join(" ").replace(/&[#\w]+;/g, (entity) => ENTITIES[entity]);
     texts.set(item, searchable([item.dataset.cell, unescaped, ...parts.map((part) => part.textContent)].join(" ")));

@@ -11,7 +11,7 @@ const bar = (share) => element("td", { class: "chart" }, element("div", { class:
 
 function drawCounts(selected) {
   for (const button of all(".counts button")) {
-    const total = selected.countWhere(({ outcome, kind }) => outcome === button.value || kind === button.value);
+    const total = button.value === "lost" ? totalOfLost(selected.lost) : selected.countWhere(({ outcome, kind }) => outcome === button.value || kind === button.value);
     button.querySelector("b").textContent = number(total);
     button.classList.toggle("none", !total);
   }
@@ -89,7 +89,7 @@ function filterRows(id, { words, kind, cell }, { byRule, files }) {
     const selected = (id === "rules" ? byRule : byFile).get(name) ?? 0;
     const text = searchable(row.textContent);
     const named = words.every((word) => text.includes(word)) || words.some((word) => word.startsWith(searchable(name)));
-    row.hidden = !selected && Boolean(kind || (cell && !cells.includes(cell)) || !named);
+    row.hidden = Boolean(cell && !cells.includes(cell)) || (!selected && Boolean(kind || !named));
     const hits = sum(row.dataset.hits?.split(" ").filter((_, at) => !cell || cells[at] === cell).map(Number) ?? []);
     row.querySelector(".n")?.replaceChildren(number(words.length || kind ? selected : hits));
   }

@@ -44,7 +44,7 @@ function drawTests(results, selected, filter, most) {
   const matched = rankedTests(results, selected, filter.words);
   const notes = notesOf(results, selected, [...matched.slice(0, most), ...results.wholeFiles.values()]);
   const tests = matched.length || !filter.words.length ? matched : filesThatMayHoldIt(results, filter.words, notes);
-  const advice = tests.length ? "It may be in a file that gave no tests:" : "It may not exist, or its file was not run.";
+  const advice = selected.lost.length ? "It ran in the baseline, and is listed above." : tests.length ? "It may be in a file that gave no tests:" : "It may not exist, or its file was not run.";
   const section = byId("tests");
   section.querySelector(".rows").replaceChildren(
     ...(matched.length ? [] : [element("p", { class: "quiet" }, `No test in this report matches. ${advice}`)]),
