@@ -118,7 +118,7 @@ def _completed(options: Options) -> Options:
     version = wheel.local_version(options.wheel) if options.wheel else options.torch_version
     if version and not options.torch:
         options = replace(options, torch=versions.channel_of(version))
-    elif version and options.torch not in (versions.channel_of(version), versions.series(version)):
+    elif version and options.torch not in versions.channels_of(version):
         raise BadInput(
             f"torch {version} is not of channel {options.torch}. "
             f"Use the channel {versions.channel_of(version)}."

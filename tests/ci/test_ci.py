@@ -68,7 +68,7 @@ def test_a_whole_night(lab, server):
             continue  # Its runner was lost.
         lab.gpus(*([] if job["family"] == "gfx950" else [targets[job["family"]]]))
         options = (*shlex.split(job["options"]), "--out", f"artifacts/{job['name']}")
-        lab.nox("-s", job["session"], "--", *options)
+        lab.gfxgate("run", "--torch", job["channel"], "--family", job["family"], *options)
 
     github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(lab.path / "step.md")}
     report = lab.gfxgate("report", "artifacts", "--out", "report", env=github).exits(

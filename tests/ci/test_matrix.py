@@ -6,9 +6,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from gfxgate import cli
-from gfxgate.records import Cell
+from gfxgate.cli import run_flags
+from gfxgate.options import Options
+from gfxgate.records import Cell, Wheel
 from gfxgate.results import durations
 from lab import PYTHON
 from recorded import record, result
@@ -95,3 +98,44 @@ def test_all_shards_get_the_durations_that_the_history_had_when_the_matrix_was_m
         durations.load(Path(one), cell)[""]["test_a.py::TestA::test_x"] for one in (first, second)
     ]
     assert times == pytest.approx([1, 60], rel=0.1)
+
+
+def test_suites_that_need_the_same_share_a_job(matrix):
+    suites = ("--suite", "smoke", "core", "distributed")
+    jobs = matrix("--torch", "2.14", "--family", "gfx94X", *suites)
+    assert [job["suite"] for job in jobs] == ["smoke,core", *["distributed"] * 3]
+    assert len({job["runner"] for job in jobs}) == 2
+
+
+def test_a_label_local_wheels_names_and_a_budget_reach_the_job_and_the_gate(matrix, tmp_path):
+    path = "my wheels/torch-2.14.0+rocm10.1.0-cp313-cp313-linux_x86_64.whl"
+    words = ("--family", "gfx900", "--runner", "ours", "--wheel", path, "--rocm-devel")
+    words += ("--budget", "20m", "-k", "conv and not cudnn", "--suite", "smoke", "core")
+    (job,) = matrix(*words, "test_nn.py")
+    assert (job["runner"], job["session"], job["os"]) == ("ours", "torch-2.14(gfx900)", "linux")
+    given = run_flags.given_in(run_flags.new_parser().parse_args(shlex.split(job["options"])))
+    part = {"budget": 1200, "keyword": "conv and not cudnn", "include": ("test_nn.py",)}
+    assert given.items() >= (part | {"python": "3.13", "rocm_devel": True}).items()
+    assert given["wheel"] == (str(tmp_path / path),)
+
+    (tmp_path / "matrix.json").write_text(json.dumps({"include": [job]}))
+
+    def gate(name, **options):
+        cell = Cell("2.14", "gfx900", "linux", "3.13", "smoke")
+        fields = {"wheel": Wheel("2.14.0+rocm10.1.0")}
+        record(tmp_path / name / "smoke", [result("test_x")], cell=cell, **fields)
+        fields |= {"cell": replace(cell, suite="core"), "options": Options(**options)}
+        record(tmp_path / name / "core", [result("test_x")], **fields)
+        return cli.main(["gate", name, "--expect", "matrix.json"])
+
+    assert (gate("asked", **part), gate("less", **part | {"budget": 60})) == (0, 4)
+    assert "2 torch wheels" in matrix("--wheel", path, "--wheel", path)
+    assert "whole name" in matrix("--wheel", "torch.whl")
+
+
+def test_a_trial_is_one_job_for_each_wheel_and_never_overfills_the_matrix(matrix):
+    words = ("--torch", "2.14", *ONE_FAMILY, "--suite", "smoke", "core", "--trial")
+    *runs, trial = matrix(*words, "--num-shards", "255")
+    assert (len(runs), trial["kind"], trial["suite"]) == (255, "trial", "core")
+    assert "--debug" in shlex.split(trial["options"])
+    assert {job["kind"] for job in matrix(*words, "--num-shards", "256")} == {"run"}

@@ -82,15 +82,15 @@ def add_to(parser: Parser, accepts: Accepts = EVERYTHING) -> None:
     for title, roles in _GROUPS.items():
         group = parser.add_argument_group(title)
         for name in options.with_role(roles):
-            if name in own:
-                continue
-            settings = _settings(name)
-            if not accepts.honours(name):
-                settings["help"] = argparse.SUPPRESS
             if name == "ids":
                 parser.add_ids(*accepts.ids)
-            else:
-                group.add_argument(*options.flags_of(name), dest=name, **settings)
+            elif name not in own:
+                add_one(group, name, shown=accepts.honours(name))
+
+
+def add_one(group: "argparse._ArgumentGroup", name: str, *, shown: bool = True) -> None:
+    settings = _settings(name) | ({} if shown else {"help": argparse.SUPPRESS})
+    group.add_argument(*options.flags_of(name), dest=name, **settings)
 
 
 def add_only(parser: Parser, names: Collection[str]) -> None:

@@ -7,33 +7,43 @@ from gfxgate.history import baseline, hints
 from gfxgate.history.storage.reading import History
 from gfxgate.matrix import Matrix
 from gfxgate.records import digest
-from gfxgate.results import durations
+from gfxgate.results import durations, recent
 from gfxgate.text import some
 
 
 def new_builds_only(matrix: Matrix, history: History) -> Matrix:
-    """A cell that has no pinned build stays."""
-    builds = {job.cell: job.torch_version for job in matrix.include}
-    judged = [
+    """A job stays if it has no pinned build, or if any of its cells has no verdict."""
+    builds = {cell: job.torch_version for job in matrix.include for cell in job.cells}
+    judged = {
         cell
         for cell, version in builds.items()
         if version and baseline.has_full_verdict(history, cell, version)
-    ]
-    if judged:
-        names = some((cell.name for cell in judged), 20)
+    }
+    kept = [job for job in matrix.include if not judged.issuperset(job.cells)]
+    if left_out := judged.difference(*(job.cells for job in kept)):
+        names = some(sorted(cell.name for cell in left_out), 20)
         console.note(f"left out cells whose build has a verdict: {names}")
-    return Matrix([job for job in matrix.include if job.cell not in judged])
+    return Matrix(kept)
 
 
 def save_durations(matrix: Matrix, history: History, folder: str = "") -> str:
-    """Write each cell's durations into a folder, and return its name.
+    """Write each cell's durations, and a sample's trends, into a folder, and return its name.
 
     Shards must plan from the same times, and the history may grow between their starts. So they
     get a copy, which by default is named for its content and so never changes.
     """
-    cells = dict.fromkeys(job.cell for job in matrix.include)
+    cells = dict.fromkeys(cell for job in matrix.include for cell in job.cells)
+    sampled = {
+        cell
+        for job in matrix.include
+        for cell in job.cells
+        if "budget" in job.narrowed.get(cell.suite, {})
+    }
     times = {cell.name: hints.durations(history, cell) for cell in cells}
-    folder = folder or str(paths.durations() / digest(times))
+    trends = {cell.name: hints.trends(history, cell) for cell in sampled}
+    folder = folder or str(paths.durations() / digest([times, trends]))
     for name, seconds in times.items():
         durations.save(Path(folder, f"{name}.json"), seconds)
+    for name, own in trends.items():
+        recent.save(Path(folder, name + recent.SUFFIX), own)
     return folder

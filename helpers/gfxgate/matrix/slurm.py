@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import jinja2
 import msgspec
 
 from gfxgate.catalog import Catalog
@@ -32,11 +33,11 @@ class JobArray:
 
 
 def script(catalog: Catalog, matrix: Matrix, history: str = "") -> str:
-    import jinja2  # Slow to import, and every command loads this module.
-
     def needs(job: Job) -> tuple[str, int]:
+        if job.cell.is_inspection:
+            return job.suite, 0
         on_cpu = catalog.family(job.family).kind == "cpu"
-        return job.family, 0 if on_cpu else catalog.suite(job.suite).gpus
+        return job.family, 0 if on_cpu else catalog.suite(job.cell.suite).gpus
 
     jobs = sorted(matrix.include, key=needs)
     environment = jinja2.Environment(
