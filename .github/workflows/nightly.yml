@@ -25,9 +25,8 @@ on:
       gate-options:
         type: string
       gfxgate-repository:
-        description: Where gfxgate itself is, as owner/name
+        description: Where gfxgate itself is, as owner/name (where this workflow is)
         type: string
-        required: true
       gfxgate-ref:
         type: string
       container-image:
@@ -41,6 +40,12 @@ on:
       history-artifact:
         description: The artifact that carries the history file (gfxgate-history)
         type: string
+      page-artifact:
+        description: The artifact that carries the site (gfxgate-page)
+        type: string
+      wheels-artifact:
+        description: An artifact of this run that is unpacked into wheels/, for --wheel in `filters`
+        type: string
       rules:
         description: The folder that rule changes are proposed for (skips)
         type: string
@@ -53,6 +58,11 @@ on:
 
 permissions:
   contents: read
+
+# Two runs that carry one history would each upload it without the other's night.
+concurrency:
+  group: gfxgate-${{ github.ref }}-${{ inputs.history-artifact || vars.GFXGATE_HISTORY_ARTIFACT || 'gfxgate-history' }}
+  cancel-in-progress: false
 
 env:
   HISTORY_ARTIFACT: ${{ inputs.history-artifact || vars.GFXGATE_HISTORY_ARTIFACT || 'gfxgate-history' }}
@@ -80,8 +90,8 @@ jobs:
         name: Check out gfxgate
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          repository: ${{ inputs.gfxgate-repository || github.repository }}
-          ref: ${{ inputs.gfxgate-ref }}
+          repository: ${{ inputs.gfxgate-repository || job.workflow_repository }}
+          ref: ${{ inputs.gfxgate-ref || inputs.gfxgate-repository == '' && job.workflow_sha || '' }}
           path: .tool
           persist-credentials: false
       - &python
@@ -102,7 +112,10 @@ jobs:
         id: plan
         env:
           FILTERS: ${{ inputs.filters || vars.GFXGATE_FILTERS }}
+          TRIAL_DAY: ${{ github.event_name == 'schedule' && (vars.GFXGATE_TRIAL_DAY || 'Saturday') }}
         run: |
+          # A test that a rule skips must run at times, or the rule could never be found stale.
+          if [ "$(LC_ALL=C date -u +%A)" = "$TRIAL_DAY" ]; then FILTERS+=" --trial"; fi
           mkdir plan
           xargs gfxgate matrix --pin --history history.sqlite --durations plan/durations \
             <<< "$FILTERS" > plan/matrix.json
@@ -120,11 +133,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.jobs) }}
+    # timeout-minutes does not count the wait for a runner. watchdog.yml ends that.
     runs-on: ${{ matrix.runner }}
+    continue-on-error: ${{ matrix.kind == 'trial' }} # Its tests are known to fail.
     timeout-minutes: 360
     container:
-      # No image means no container: for Windows, and for the families without an AMD GPU.
-      image: ${{ matrix.os == 'linux' && startsWith(matrix.family, 'gfx') && (inputs.container-image || vars.GFXGATE_CONTAINER_IMAGE || 'buildpack-deps:24.04') || '' }} # zizmor: ignore[unpinned-images] The caller may pin one.
+      # No image means no container: for Windows, and for the jobs without an AMD GPU.
+      image: ${{ matrix.os == 'linux' && startsWith(matrix.family, 'gfx') && matrix.suite != 'inspect' && (inputs.container-image || vars.GFXGATE_CONTAINER_IMAGE || 'buildpack-deps:24.04') || '' }} # zizmor: ignore[unpinned-images] The caller may pin one.
       # These devices are every GPU of the host. AMD's runners, whose labels end in -rocm, name the
       # job's own in a file of variables. Docker refuses to start where that file does not exist.
       options: >-
@@ -143,6 +158,11 @@ jobs:
         with:
           name: gfxgate-plan
           path: plan
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        if: inputs.wheels-artifact
+        with:
+          name: ${{ inputs.wheels-artifact }}
+          path: wheels
       - name: Test
         env:
           SESSION: ${{ matrix.session }}
@@ -161,7 +181,7 @@ jobs:
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: always()
         with:
-          name: gfxgate-run-${{ matrix.name }}-attempt${{ github.run_attempt }}
+          name: gfxgate-${{ matrix.kind }}-${{ matrix.name }}-attempt${{ github.run_attempt }}
           path: run
 
   gate:
@@ -174,6 +194,7 @@ jobs:
       actions: read # To fetch the history.
     env:
       OPTIONS: ${{ inputs.gate-options || vars.GFXGATE_GATE_OPTIONS }}
+      PAGE_ARTIFACT: ${{ inputs.page-artifact || 'gfxgate-page' }}
       RULES: ${{ inputs.rules || vars.GFXGATE_RULES || 'skips' }}
     steps:
       - *settings
@@ -185,6 +206,10 @@ jobs:
         with:
           pattern: gfxgate-run-*
           path: runs
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: gfxgate-trial-*
+          path: trials
       - *history # Again, since another run may have added to it meanwhile.
 
       - name: Report
@@ -214,8 +239,8 @@ jobs:
           DAYS: ${{ vars.GFXGATE_HISTORY_DAYS || 180 }}
         run: |
           # Status 4 means that some folders could not be read. The gate has refused those.
-          gfxgate history add runs --history history.sqlite \
-            --report-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" || [ $? = 4 ]
+          mkdir -p trials report
+          gfxgate history add runs trials report --history history.sqlite || [ $? = 4 ]
           gfxgate history prune --older-than "$DAYS" --history history.sqlite
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: &added always() && steps.add.outcome == 'success'
@@ -223,13 +248,30 @@ jobs:
           name: ${{ env.HISTORY_ARTIFACT }}
           path: history.sqlite
           overwrite: true
-      - name: Write the page
-        if: *added
-        run: gfxgate history page --history history.sqlite --out page
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      # Without the last site, older nights link to their jobs in place of their reports.
+      - uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         if: *added
         with:
-          name: gfxgate-page
+          path: page
+          key: &site ${{ env.PAGE_ARTIFACT }}/${{ github.run_id }}/${{ github.run_attempt }}
+          restore-keys: ${{ env.PAGE_ARTIFACT }}/
+      - name: Write the site
+        id: site
+        if: *added
+        env:
+          MEGABYTES: ${{ vars.GFXGATE_PAGE_MEGABYTES || 500 }}
+        run: >-
+          gfxgate history page --history history.sqlite --out page --report report
+          --max-size "$MEGABYTES"
+      - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        if: &written always() && steps.site.outcome == 'success'
+        with:
+          path: page
+          key: *site
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: *written
+        with:
+          name: ${{ env.PAGE_ARTIFACT }}
           path: page
           overwrite: true
 

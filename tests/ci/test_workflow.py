@@ -1,61 +1,39 @@
-"""nightly.yml, executed step by step, and the script for Slurm."""
+"""The nightly's workflows, executed step by step, and the script for Slurm."""
 
 import json
+import re
 import shutil
 import subprocess
-import sys
 import threading
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
-import yaml
 
 from gfxgate import catalog, cli
-from lab import PYTHON, ROOT, linux_only, wait_until
+from lab import PYTHON, ROOT, linux_only, passing, wait_until
 from recorded import record, result
 from standins import actions
 
 pytestmark = linux_only
-WORKFLOW = yaml.safe_load((ROOT / ".github" / "workflows" / "nightly.yml").read_text())
+WORKFLOW, PAGES, WATCHDOG = map(actions.workflow, ("nightly", "pages", "watchdog"))
 FILTERS = f"--torch 2.10 --family gfx110X --os linux --python {PYTHON}"
 MANY = "@pytest.mark.parametrize('n', range({}))\ndef test_many(n): pass\n"
 ALL_GREEN = dict.fromkeys(("plan", "test", "gate"), "success")
 
 
-def install(lab, **programs):
-    for name, command in programs.items():
-        lab.write(f"bin/{name}", f"#!/bin/sh\n{command}\n").chmod(0o755)
-    lab.env["PATH"] = f"{lab.path / 'bin'}:{lab.env['PATH']}"
-
-
-@pytest.fixture
-def github(lab):
-    python = f'exec "{sys.executable}"'
-    install(
-        lab,
-        gfxgate=f'{python} -m gfxgate "$@"',
-        nox=f'{python} -m nox "$@"',
-        gh=f'{python} "{actions.__file__}" "$@"',
-        pip='test -f "$2/noxfile.py"',
-    )
-    lab.env |= {"GFXGATE_NETWORK_RETRIES": "0", "GFXGATE_HOME": str(lab.path / "home")}
-    (lab.path / "github").mkdir()
-    return lab.path / "github"
-
-
 @pytest.fixture
 def night(lab, server, github):
     """Publishes a build with these tests, if any, and returns a run of the workflow."""
-    caller = lab.write("caller/gfxgate.toml", lab.read("gfxgate.toml")).parent
-    for words in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "settings"]):
-        lab.git(*words, tree=caller)
+    actions.commit_caller(lab)
 
-    def start(number, *tests, more="", **inputs):
+    def start(number, *tests, more="", event="workflow_dispatch", **inputs):
         if tests:
             lab.tests(*tests)
             build = f"2.10.0+rocm7.15.0a2026070{number}"
             server.publish("multi", build, commit=lab.commit(), targets=["gfx1100"])
         variables = {"GFXGATE_FILTERS": f"{FILTERS} {more}"}
-        return actions.WorkflowRun(WORKFLOW, lab, ROOT, number, inputs, variables)
+        return actions.WorkflowRun(WORKFLOW, lab, ROOT, number, inputs, variables, event)
 
     return start
 
@@ -87,11 +65,61 @@ def test_three_nights_carry_the_history(lab, github, night):
     assert "test_bad" in lab.read("github/3/gfxgate-rules-patch/rules.patch")
     assert "test_bad" in lab.git("show", "gfxgate/rules", tree=lab.path / "caller")
     assert "pr create --head gfxgate/rules --base main" in lab.read("github/calls")
-    page = lab.read("github/3/gfxgate-page/index.html")
-    assert all(f"actions/runs/{number}" in page for number in (1, 2, 3))
+    assert actions.WorkflowRun(PAGES, lab, ROOT, 3).run() == {"deploy": "success"}
+    page, reports = lab.read("deployed/index.html"), list(lab.path.glob("deployed/reports/*"))
+    assert [f"reports/{report.name}/" in page for report in reports] == [True] * 3
 
     unchanged = night(4, more="--new-builds-only")
     assert unchanged.run() == {"plan": "success", "test": "skipped", "gate": "skipped"}
+    shutil.rmtree(lab.path / "deployed")
+    assert actions.WorkflowRun(PAGES, lab, ROOT, 4).run() == {"deploy": "success"}
+    assert not (lab.path / "deployed").exists()
+
+
+def test_trials_remove_the_skip_that_is_no_longer_needed(lab, github, night):
+    rules = {"tests": ["test_mended", "test_broken"], "family": "gfx110X", "torch": "==2.10"}
+    lab.rules(rules | {"os": "linux"}, name="caller/skips/test_a.toml")
+    lab.write("gfxgate.toml", lab.read("gfxgate.toml") + '[defaults]\nskips = ["skips"]\n')
+    actions.commit_caller(lab)
+    tests = passing("one", "mended"), "def test_broken(): assert False"
+    run = night(1, *tests, event="schedule")
+    assert run.run("plan", "test") == {"plan": "success", "test": "success"}, run.log
+    (trial,) = github.glob("1/gfxgate-trial-*")
+    for day in (1, 2):  # Two earlier trials with the same results.
+        record_file = shutil.copytree(trial, f"{trial}{day}") + "/run.json"
+        earlier = json.loads(Path(record_file).read_text())
+        started = datetime.fromisoformat(earlier["started"]) - timedelta(weeks=day)
+        Path(record_file).write_text(json.dumps(earlier | {"started": started.isoformat()}))
+    assert run.run("gate") == ALL_GREEN, run.log
+    patch = lab.lines("github/1/gfxgate-rules-patch/rules.patch")
+    assert [line for line in patch if re.match(r"[-+]\w", line)] == [
+        '-tests = ["test_mended", "test_broken"]',
+        '+tests = ["test_broken"]',
+    ]
+
+
+def test_the_watchdog_cancels_only_a_run_that_has_long_done_nothing_but_wait(lab, github):
+    def job(status, minutes_ago):
+        time = (datetime.now(timezone.utc) - timedelta(minutes=minutes_ago)).strftime("%FT%TZ")
+        ended = time if status == "completed" else None
+        return {"status": status, "created_at": time, "completed_at": ended, "labels": [status]}
+
+    runs = {
+        1: [job("completed", 100), job("queued", 300)],
+        2: [job("completed", 80), job("queued", 300)],
+        3: [job("in_progress", 300), job("queued", 300)],
+        4: [job("queued", 80)],
+        5: [],
+    }
+    listed = [{"id": number, "status": "queued"} for number in runs]
+    listed.append({"id": 6, "status": "completed"})
+    lab.write("github/workflows/nightly.yml/runs", json.dumps({"workflow_runs": listed}))
+    for number, jobs in runs.items():
+        lab.write(f"github/runs/{number}/jobs", json.dumps([{"jobs": [one]} for one in jobs]))
+    watch = actions.WorkflowRun(WATCHDOG, lab, ROOT, 9)
+    assert watch.run() == {"watch": "success"}, watch.log
+    assert re.findall(r"run cancel (\d+)", lab.read("github/calls")) == ["1"]
+    assert "after 90 minutes with no runner for queued." in watch.log
 
 
 def test_a_cancelled_container_job_still_uploads_its_reports(lab, github, night):
@@ -142,8 +170,8 @@ def test_only_a_sound_history_of_this_branch_is_fetched(lab, github):
     assert not fetch(3, "expired")
 
 
-def test_the_slurm_script_submits_arrays_and_then_the_gate(lab, monkeypatch, capsys):
-    install(lab, sbatch='echo "$@" >> "$DESK/submitted"; echo "$(wc -l < "$DESK/submitted");site"')
+def test_the_slurm_script_submits_arrays_and_then_the_gate(lab, install, monkeypatch, capsys):
+    install(sbatch='echo "$@" >> "$DESK/submitted"; echo "$(wc -l < "$DESK/submitted");site"')
     monkeypatch.chdir(lab.path)
     filters = ["--torch", "2.10", "--family", "gfx94X", "cpu", "--suite", "distributed"]
     assert cli.main(["matrix", *filters, "--format", "slurm"]) == 0

@@ -9,9 +9,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 REPOSITORY_ID = 7
+WORKFLOWS = Path(__file__).parents[2] / ".github" / "workflows"
 
 
 class Context(dict):
@@ -41,6 +43,8 @@ def evaluate(expression, contexts):
         "fromJSON": lambda text: wrapped(json.loads(text)),
         "startsWith": str.startswith,
         "endsWith": str.endswith,
+        "contains": str.__contains__,
+        "hashFiles": lambda name: Path(contexts["github"]["workspace"], name).exists(),
         "always": lambda: True,
         "cancelled": lambda: contexts["job"]["status"] == "cancelled",
     }
@@ -58,16 +62,43 @@ def holds(condition, contexts, succeeding):
     return (has_status or succeeding) and (not condition or bool(evaluate(condition, contexts)))
 
 
+def workflow(name):
+    import yaml  # As `gh`, this file should start quickly.
+
+    return yaml.safe_load((WORKFLOWS / f"{name}.yml").read_text())
+
+
+def commit_caller(lab):
+    """Makes the repository that calls a workflow, from the folder `caller` and the lab's settings."""
+    caller = lab.write("caller/gfxgate.toml", lab.read("gfxgate.toml")).parent
+    for words in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "settings"]):
+        lab.git(*words, tree=caller)
+
+
+def outputs_in(text):
+    """Those of $GITHUB_OUTPUT: `name=value`, or lines between `name<<END` and `END`."""
+    found = re.findall(r"(?ms)^([\w-]+)(?:=([^\n]*)|<<(\S+)\n(.*?)\n\3)$", text)
+    return {name: line or lines for name, line, _, lines in found}
+
+
 class WorkflowRun:
-    def __init__(self, workflow, lab, tool, number, inputs=None, variables=None):
+    def __init__(self, workflow, lab, tool, number, inputs=None, variables=None, event="schedule"):
         self.workflow, self.lab, self.tool, self.number = workflow, lab, tool, number
         self.artifacts = lab.path / "github" / str(number)
-        self.artifacts.mkdir(parents=True)
-        self.needs, self.log, self.outcomes, self.workspaces = {}, "", {}, 0
+        self.artifacts.mkdir(parents=True, exist_ok=True)
+        self.needs, self.log, self.outcomes = {}, "", {}
         self.cancel_when = None
-        github = {"token": "token", "repository": "owner/name", "run_attempt": 1}
-        self.contexts = {"github": github, "inputs": inputs or {}, "vars": variables or {}}
-        self.contexts |= {"needs": self.needs, "secrets": {}}
+        github = {"token": "token", "repository": "owner/name", "event_name": event}
+        github |= {"run_id": number, "run_attempt": 1, "event": {"workflow_run": {}}}
+        self.contexts = {"github": github, "inputs": self._with_defaults(inputs or {})}
+        self.contexts |= {"vars": variables or {}, "needs": self.needs, "secrets": {}}
+        self.contexts["runner"] = {"os": "Linux"}
+
+    def _with_defaults(self, inputs):
+        declared = self.workflow[True]["workflow_call"]["inputs"]  # YAML reads `on` as true.
+        required = {name for name, one in declared.items() if one.get("required")}
+        assert required <= inputs.keys() <= declared.keys()
+        return {name: one.get("default", "") for name, one in declared.items()} | inputs
 
     def run(self, *names):
         """Runs these jobs, or all, and returns each one's result."""
@@ -84,9 +115,9 @@ class WorkflowRun:
         return {name: job["result"] for name, job in self.needs.items()}
 
     def _job(self, job, matrix):
-        self.workspaces += 1
-        workspace = self.lab.path / f"workspace-{self.number}-{self.workspaces}"
+        workspace = Path(tempfile.mkdtemp(prefix="workspace-", dir=self.lab.path))
         workspace.with_suffix(".temp").mkdir()
+        self.contexts["github"]["workspace"] = workspace
         state, steps, env = {"status": "success"}, {}, {}
         contexts = self.contexts | {"matrix": matrix, "steps": steps, "job": state, "env": env}
         for name, value in (self.workflow.get("env", {}) | job.get("env", {})).items():
@@ -103,13 +134,14 @@ class WorkflowRun:
             if outcome in ("failure", "cancelled") and not step.get("continue-on-error"):
                 state["status"] = outcome
         outputs = {name: expand(text, contexts) for name, text in job.get("outputs", {}).items()}
-        return {"result": state["status"], "outputs": outputs}
+        excused = expand(job.get("continue-on-error", ""), contexts) == "True"
+        return {"result": "success" if excused else state["status"], "outputs": outputs}
 
     def _use(self, step, workspace, contexts):
         action = step["uses"].partition("@")[0].removeprefix("actions/")
-        inputs = {name: expand(str(value), contexts) for name, value in step["with"].items()}
+        inputs = {name: expand(str(text), contexts) for name, text in step.get("with", {}).items()}
         path = workspace / inputs.get("path", "")
-        if action == "checkout" and "repository" in inputs:
+        if action == "checkout" and "path" in inputs:
             path.mkdir()
             shutil.copy(self.tool / "noxfile.py", path)
             for folder in ("helpers", "skips"):
@@ -131,8 +163,18 @@ class WorkflowRun:
         elif action == "download-artifact" and "name" in inputs:
             shutil.copytree(self.artifacts / inputs["name"], path)
         elif action == "download-artifact":
-            for artifact in self.artifacts.glob(inputs["pattern"]):
-                shutil.copytree(artifact, path / artifact.name)
+            found = list(self.artifacts.glob(inputs["pattern"]))
+            for artifact in found:  # A single match gets no folder of its own.
+                shutil.copytree(artifact, path / artifact.name if found[1:] else path)
+        elif action == "cache/save":
+            shutil.copytree(path, self.lab.path / "cache" / inputs["key"])
+        elif action == "cache/restore":
+            for newest in sorted(self.lab.path.glob(f"cache/{inputs['restore-keys']}*/*"))[-1:]:
+                shutil.copytree(newest, path)
+        elif action == "upload-pages-artifact":
+            shutil.copytree(path, self.artifacts / "github-pages")
+        elif action == "deploy-pages":
+            shutil.copytree(self.artifacts / "github-pages", self.lab.path / "deployed")
         else:
             assert action in ("setup-python", "upload-artifact"), action
         return "success"
@@ -159,8 +201,7 @@ class WorkflowRun:
             return "cancelled", {}  # As in a container, the process gets no signal.
         code = process.wait(300)
         self.log += (temp / "log").read_text("utf-8")
-        outputs = dict(line.split("=", 1) for line in (temp / "output").read_text().splitlines())
-        return "failure" if code else "success", outputs
+        return "failure" if code else "success", outputs_in((temp / "output").read_text("utf-8"))
 
 
 def gh(words):
@@ -169,7 +210,9 @@ def gh(words):
         print(*words, file=calls)
     if (store / f"{words[0]}-is-down").exists():
         sys.exit("gh: HTTP 503")
-    if words[0] == "api":
+    if words[0] == "api" and "artifacts" not in words[-1]:
+        print((store / words[-1].partition("/actions/")[2].partition("?")[0]).read_text())
+    elif words[0] == "api":
         name = re.search(r"name=([^&]+)", words[-1])[1]
         found = sorted(store.glob(f"*/{name}"), key=lambda path: path.stat().st_mtime_ns)
         artifacts = []
@@ -186,7 +229,7 @@ def gh(words):
         flags = dict(zip(words[3::2], words[4::2], strict=True))
         shutil.copytree(store / words[2] / flags["--name"], flags["--dir"], dirs_exist_ok=True)
     else:
-        assert words[:2] in (["auth", "setup-git"], ["pr", "list"], ["pr", "create"]), words
+        assert " ".join(words[:2]) in ("auth setup-git", "pr list", "pr create", "run cancel")
 
 
 if __name__ == "__main__":
