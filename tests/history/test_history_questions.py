@@ -69,6 +69,12 @@ def test_a_fixed_test_a_gone_one_and_builds_that_are_neighbours(nights):
     nights.history("test", f"{X}y").exits(2, "has no test", f"Did you mean '{X}'")
 
 
+def test_a_test_is_named_as_people_type_it(nights):
+    nights.play(test_x="p", test_y="p")
+    for words in (["TestA.test_x"], ["test_a.py", "TestA.test_x"], [f"pytorch/test/{X}"]):
+        assert [one["id"] for one in nights.ask("test", *words)] == [X], words
+
+
 def test_a_file_that_did_not_import_is_not_gone(nights):
     nights.run(1, [result("test_x")])
     nights.run(2, [result("test_a.py", "failed", "ImportError")])

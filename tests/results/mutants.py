@@ -51,6 +51,8 @@ EXPLAINED = {
     ("_references", "if True:"): FASTER,
     ("_expected", "in earlier if _is_lost"): FASTER,
     ("_hidden_by_rules", "for key in covered.tests:"): FASTER,
+    ("_with_failures", "return key in tests.files and key not"): FASTER,
+    ("_with_failures", "ids.is_file(key[1])"): FASTER,
     ("latest", "files = frozenset(map(task_of, tests))"): FASTER,
 }
 """Why each survivor changes no verdict, by its function and a part of its changed line."""

@@ -9,6 +9,7 @@ from gfxgate import cli
 from gfxgate.errors import StopKind
 from gfxgate.options import Options
 from gfxgate.records import Collection, Host, Plan, Stop, Task, Wheel
+from nights import work_in
 from recorded import record, result
 
 JOB = {"channel": "2.10", "family": "gfx110X", "os": "linux", "python": "3.12", "suite": "core"}
@@ -59,7 +60,7 @@ class Desk:
 
 @pytest.fixture
 def desk(tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    work_in(tmp_path, monkeypatch)
     for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
         monkeypatch.delenv(name, raising=False)
     return Desk(tmp_path, capsys)

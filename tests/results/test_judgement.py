@@ -535,6 +535,7 @@ def test_a_file_fails_until_all_its_shards_work():
         return changed(run("".join(letters)), shard_runs=shards)
 
     assert changes(after(merged("F", "p")), "F") == ["known"]
+    assert changes(after(run("F"), run("", "p")), "F") == ["known"]
     assert changes(after(merged("F", "p"), merged("p", "p")), "F") == ["new"]
 
 

@@ -7,8 +7,9 @@ import pytest
 
 from gfxgate.errors import BadInput
 from gfxgate.options import Options
-from gfxgate.results import compare, junit_import
+from gfxgate.results import compare, junit_import, parity
 from gfxgate.results.compare import Side
+from gfxgate.results.outcomes import Kind, Outcome
 from lab import linux_only
 from recorded import record, result
 
@@ -37,6 +38,17 @@ def test_an_empty_file_in_a_folder_is_named_and_a_truncated_one_is_an_error(lab)
     ):
         with pytest.raises(BadInput, match=phrase):
             Side.read(str(lab.path / name))
+
+
+@pytest.mark.parametrize("outcome", Outcome)
+def test_the_verdict_our_junit_and_parity_agree_on_what_an_outcome_means(tmp_path, outcome):
+    folder = record(tmp_path, [result("test_ok"), result("test_x", outcome)])
+    run, xml = Side.read(str(folder)), Side.read(str(folder / "junit.xml"))
+    failed = outcome.kind in (Kind.FAILED, Kind.DIED)
+    assert (run.run.verdict == "failed") == failed
+    assert (run.run.verdict == "passed") == (outcome.kind in (Kind.OK, Kind.SKIPPED))
+    assert xml.results[result("test_x").key].outcome.kind is outcome.kind
+    assert bool(parity.measure(run, run, []).rocm_failures) == failed
 
 
 def test_times_are_read_in_any_locale(tmp_path):

@@ -1,6 +1,7 @@
 """`gate`, `report`, `history good` and the site on the same nights, through the commands."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,15 @@ def good(nights, *words):
     return [wheel["version"] for wheel in nights.ask("good", *words)]
 
 
+def site(nights):
+    """The verdict of each run in the grid, and the good wheels."""
+    nights.history("page", "--out", "site").exits(0)
+    page = Path("site/index.html").read_text("utf-8")
+    data = json.loads(re.search('<script id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+    listed = [wheel["version"] for wheel in json.loads(Path("site/good.json").read_text())]
+    return [run["verdict"] for cell in data["cells"] for run in cell["runs"]], listed
+
+
 def test_a_failure_stands_until_that_test_passes_on_that_target(nights):
     nights.run(1, [OK, BAD], **on("gfx1102"), **FROZEN)
     nights.run(2, [OK, MENDED], **on("gfx1100"), **FROZEN)
@@ -54,6 +64,7 @@ def test_a_failure_stands_until_that_test_passes_on_that_target(nights):
         [""],
         [build(1)],
     ]
+    assert site(nights) == (["failed", "failed"], [""])
     nights.run(3, [OK, MENDED], **on("gfx1102"), **FROZEN)
     nights.gfxgate("gate", "runs").exits(0)
     gate(nights).exits(0)
@@ -97,9 +108,12 @@ def test_lost_tests_are_named_by_file_and_reason_and_a_lost_file_shuts_the_gate(
         "lost 2 tests of test_cuda.py (all): skipped: no CUDA",
     )
     gate(nights, out="report").exits(4, *said)
+    summary = Path("report/summary.md").read_text("utf-8")
+    assert all(reason in summary for reason in ("no flash attention", "no CUDA"))
     assert good(nights) == [build(2)]
+    assert site(nights) == (["passed", "passed", "incomplete"], [build(2)])
     gate(nights, "--accept-drop").exits(0)
-    assert good(nights) == [build(3)]
+    assert site(nights) == (["passed"] * 3, [build(3)])
 
 
 def test_a_waiver_does_not_excuse_tests_that_all_skip_on_a_sound_gpu(nights):
@@ -125,24 +139,27 @@ def matrix(**more):
 
 
 def test_the_verdict_names_the_tested_file_or_says_that_it_cannot(nights):
-    ours = "a" * 64
+    ours, other = "a" * 64, "b" * 64
     hashed = nights.run(1, [OK], wheel=Wheel(build(1), sha256=ours))
     in_a_venv = nights.run(1, [OK], wheel=Wheel(build(1)), options={"venv": "/opt/venv"})
     for folder, pinned, code, phrase in [
         (hashed, ours, 0, f"sha256 {ours}"),
+        (hashed, other, 4, f"tested the file {ours[:12]}, but the matrix pinned"),
+        (in_a_venv, ours, 4, "a file whose hash is not known"),
         (in_a_venv, "", 0, "no hash of the tested file is known"),
     ]:
         expect = matrix(torch_version=build(1), sha256=pinned)
         nights.gfxgate("gate", folder, *expect).exits(code, phrase)
 
 
-def test_narrowed_runs_change_neither_the_expected_count_nor_what_is_new(nights):
+def test_a_narrowed_run_neither_raises_nor_lowers_the_expected_count(nights):
     one_file = {"options": {"include": ("test_a.py",)}}
     nights.run(1, passes(50))
     nights.run(2, passes(100), **one_file)
     nights.run(3, passes(50))
     gate(nights).exits(0)
-    nights.run(4, passes(3), **one_file)
+    nights.run(4, passes(100))
+    nights.run(5, passes(3), **one_file)
     gate(nights, "--accept-drop").exits(4, "3 tests ran, against 100")
 
 

@@ -1,12 +1,14 @@
 """Nights of recorded runs, and `gfxgate history` called in this process."""
 
+import functools
 import json
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from gfxgate import cli
+from gfxgate import catalog, cli
 from gfxgate.options import Options
 from gfxgate.records import Cell, Collection, Host, Plan, Run, Stop, Task, Wheel
 from gfxgate.results.folder import RunFolder
@@ -99,8 +101,18 @@ class Nights:
         ]
 
 
+_load, _shipped = catalog.load, functools.cache(catalog.load)
+
+
+def work_in(path, monkeypatch):
+    """Loading the catalog is half the cost of a command, so the shipped one is loaded once."""
+    monkeypatch.chdir(path)
+    settings = Path(catalog.SETTINGS)
+    monkeypatch.setattr(catalog, "load", lambda: _load() if settings.exists() else _shipped())
+
+
 @pytest.fixture
 def nights(tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    work_in(tmp_path, monkeypatch)
     monkeypatch.delenv("GFXGATE_HOME", raising=False)
     return Nights(tmp_path, capsys)

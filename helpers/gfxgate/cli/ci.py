@@ -130,8 +130,9 @@ def _review(arguments: argparse.Namespace, survey: Survey) -> Review:
 
 
 def _baseline(arguments: argparse.Namespace, survey: Survey) -> Baseline | None:
-    history, earlier = _history(file.named(arguments)), None
-    if arguments.new_only and not (arguments.baseline or file.named(arguments)):
+    path = file.named(arguments)
+    history, earlier = _history(path), None
+    if arguments.new_only and not (arguments.baseline or path):
         raise BadInput("--new-only needs something to compare with. Give --baseline or --history.")
     if arguments.baseline:
         found = merge.found_in([arguments.baseline])
