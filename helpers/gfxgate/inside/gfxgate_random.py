@@ -7,13 +7,15 @@ of their own, and plain functions. A retry or another shard would give those oth
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from importlib.machinery import ModuleSpec, PathFinder
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import pytest
+
+from gfxgate_import_hook import after_import
 
 _SEED = 1234  # PyTorch's own.
 
@@ -57,26 +59,13 @@ _GENERATORS = {
 
 def seed_at_import() -> None:
     """Seed the generators that are loaded, and each of the others when its module is imported."""
-    _restore({})
-    sys.meta_path.insert(0, _SeedingFinder())
+    for name in _GENERATORS:
+        after_import(name, partial(_seed, name))
 
 
-class _SeedingFinder:
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name in _GENERATORS else None
-        if not (spec and spec.loader):
-            return None
-        execute = spec.loader.exec_module
-
-        def execute_and_seed(module: ModuleType) -> None:
-            execute(module)
-            with suppress(Exception):
-                _GENERATORS[name].seed(module)
-
-        spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]
-        return spec
+def _seed(name: str, module: ModuleType) -> None:
+    with suppress(Exception):
+        _GENERATORS[name].seed(module)
 
 
 class AsIfAlone:
