@@ -10,8 +10,9 @@ from msgspec.structs import replace
 import recorded
 from gfxgate import cli
 from gfxgate.options import Options
-from gfxgate.records import Gpu, Source, Stop, Wheel
+from gfxgate.records import Gpu, Rule, Source, Stop, Wheel
 from gfxgate.reports.privacy import Scrubber
+from gfxgate.results.outcomes import Outcome, RuleNote
 from lab import Ran, linux_only, passing
 from recorded import NEW_CELL, OLD_CELL, UNSEEN_CELL, raised, record, result
 
@@ -84,6 +85,17 @@ def test_history_says_since_when_and_in_which_other_cells(gfxgate, tmp_path):
     )
     assert "since" not in gfxgate("issue", "runs/4").exits(0).out
     gfxgate("issue", "runs/4", "--history", "none.db").exits(2, "none.db")
+
+
+def test_a_failure_that_a_flaky_rule_excused_is_no_pass(gfxgate, tmp_path):
+    rule = RuleNote.of(Rule("test_a.py", ("test_x",), "Wobbles.", "flaky", source="rules.toml:1"))
+    excused = replace(raised("test_x"), outcome=Outcome.FLAKY, rule=rule)
+    for day, outcome in enumerate([result("test_x"), excused, excused, raised("test_x")], 1):
+        record(tmp_path / f"runs/{day}", [outcome], started=f"2026-01-0{day}T00:00:00+00:00")
+    gfxgate("history", "add", "runs", "--history", "h.db").exits(0)
+    gfxgate("issue", "runs/4", "--history", "h.db").exits(
+        0, "Failing since: `2026-01-02", "Last passed: `2026-01-01"
+    )
 
 
 def test_it_installs_the_exact_wheel_and_holds_no_secret(gfxgate, tmp_path, monkeypatch):

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from gfxgate import commands, console
 from gfxgate.catalog import Catalog
 from gfxgate.errors import BadInput, StopKind
 from gfxgate.history.questions import timelines
-from gfxgate.history.questions.timelines import Entry, TestInCell
-from gfxgate.history.storage import reading, summaries
+from gfxgate.history.questions.timelines import Entry, TestInCell, TestStatus
+from gfxgate.history.storage import reading
+from gfxgate.history.storage.reading import History, RunFilter
 from gfxgate.investigate import replay, without_gfxgate
 from gfxgate.records import Key, Run
 from gfxgate.reports import issue
@@ -17,7 +19,7 @@ from gfxgate.reports.facts import Fact
 from gfxgate.reports.issue import CellsAffected, Section
 from gfxgate.reports.model import CellReport, Finding, by_cause
 from gfxgate.reports.privacy import Scrubber
-from gfxgate.results import reproducer
+from gfxgate.results import reproducer, summaries
 from gfxgate.results.baseline import Since
 from gfxgate.results.gaps import DAMAGE, gaps_of
 from gfxgate.results.merge import Survey
@@ -47,16 +49,16 @@ def text(
     in_full = causes[: issue.MOST_CAUSES_IN_FULL]
     listed = [issue.tests_of(cause)[: issue.MOST_TESTS] for cause in in_full]
     outcomes = _outcomes(survey, {one.result.key for tests in listed for one in tests})
-    pasts = _pasts(history, [one.result.id for tests in listed for one in tests])
+    with reading.opened(history) if history else nullcontext() as past:
+        affected = [[_cells_affected(one, outcomes, past) for one in tests] for tests in listed]
     sections = []
-    for cause, tests in zip(in_full, listed, strict=True):
+    for cause, tests, cells in zip(in_full, listed, affected, strict=True):
         plain = without_gfxgate.of_test(tests[0].cell.run, tests[0].result, catalog)
         ours, theirs = (
             _QUOTED_HOME.sub("~/'", scrubber.text(script)) for script in (tests[0].command, plain)
         )
-        affected = [_cells_affected(one, outcomes, pasts) for one in tests]
         found = next(_reproducers(cause.findings, survey, folder), None)
-        sections.append(Section(cause, affected, ours, theirs, found))
+        sections.append(Section(cause, cells, ours, theirs, found))
     return scrubber.text(issue.of_failures(sections, causes[len(in_full) :]))
 
 
@@ -118,46 +120,45 @@ def _outcomes(survey: Survey, tests: set[Key]) -> dict[str, dict[Key, Outcome]]:
     }
 
 
-def _pasts(path: Path | None, tests: Sequence[str]) -> list[TestInCell]:
-    if not path:
-        return []
-    with reading.opened(path) as history:
-        return timelines.timelines_of(history, list(filter(history.has, dict.fromkeys(tests))))
+def _timelines(history: History | None, result: Result, until: str = "") -> dict[str, TestInCell]:
+    """What the history has of a test, by the name of each cell."""
+    if not (history and history.has(result.id)):
+        return {}
+    found = timelines.timelines_of(history, [result.id], RunFilter(until=until))
+    return {past.cell.name: past for past in found if past.variant == result.variant}
 
 
 def _cells_affected(
-    finding: Finding, outcomes: Mapping[str, Mapping[Key, Outcome]], pasts: Sequence[TestInCell]
+    finding: Finding, outcomes: Mapping[str, Mapping[Key, Outcome]], history: History | None
 ) -> CellsAffected:
     """The cells of the run, and the others that the history has, by their last outcome."""
     key, run, cells = finding.result.key, finding.cell.run, CellsAffected()
-    own = {past.cell.name: past for past in pasts if (past.id, past.variant) == key}
     last: dict[str, str] = {name: cell.get(key, "") for name, cell in outcomes.items()}
-    for name, past in own.items():
+    for name, past in _timelines(history, finding.result).items():
         ran = [entry for entry in past.outcomes if entry.outcome in (*_PASSES, *_WENT_WRONG)]
         if ran and name not in last:
             last[f"{name} on {_when(ran[-1])}"] = ran[-1].outcome
     for name, outcome in last.items():
         hit, spared = outcome in _WENT_WRONG, outcome in _PASSES
         (cells.hit if hit else cells.spared if spared else cells.not_run).append(name)
-    if run.cell.name in own:
-        cells.past += _since(own[run.cell.name], summaries.in_utc(run.started))
+    # The history may end before this run, or go on after it.
+    until_then = _timelines(history, finding.result, summaries.in_utc(run.started))
+    if past := until_then.get(run.cell.name):
+        cells.past += _since(past)
     return cells
 
 
-def _since(past: TestInCell, started: str) -> Iterator[Fact]:
-    """The history may end before this run, or go on after it."""
-    passed = failed = None
-    for entry in (entry for entry in past.outcomes if entry.started <= started):
-        if entry.outcome in (*FAILURES, Outcome.XFAILED):
-            failed = failed or entry
-        elif entry.outcome in (*_PASSES, Outcome.FLAKY):
-            passed, failed = entry, None
-    if failed:
-        yield Fact("Failing since", _when(failed))
-    if passed:
-        yield Fact("Last passed", _when(passed))
-    changes = [one for one in past.changes if one.what != "runner"]
-    if changes and failed == past.first_failed:
+def _since(past: TestInCell) -> Iterator[Fact]:
+    if past.status is TestStatus.PASSING:
+        passes = [one for one in past.outcomes if one.outcome in (*_PASSES, Outcome.FLAKY)]
+        yield Fact("Last passed", _when(passes[-1]))
+    if past.status is not TestStatus.FAILING:
+        return
+    assert past.first_failed
+    yield Fact("Failing since", _when(past.first_failed))
+    if past.last_passed:
+        yield Fact("Last passed", _when(past.last_passed))
+    if changes := [one for one in past.changes if one.what != "runner"]:
         words = (f"{one.what}: {one.before} -> {one.after}" for one in changes)
         yield Fact("Changed between them", "; ".join(words))
 
