@@ -78,6 +78,7 @@ def _run(words: list[str], environ: dict[str, str], folder: str) -> int:
     os.environ.clear()
     os.environ.update(environ)
     os.chdir(folder)
+    sys.stdout, sys.stderr = (os.fdopen(number, "w", 1, closefd=False) for number in (1, 2))
     sys.argv = words[next(n for n, word in enumerate(words) if not word.startswith("-")) :]
     sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))
     status: object = 0

@@ -12,7 +12,8 @@ from gfxgate.cli.targets import Targets
 from gfxgate.errors import BadInput
 from gfxgate.install.active import users_python
 from gfxgate.investigate import recorded, replay, repro
-from gfxgate.investigate.repro import Limits, NothingFound, programs
+from gfxgate.investigate.repro import programs
+from gfxgate.investigate.repro.answers import NothingFound
 from gfxgate.investigate.repro.programs import Program
 from gfxgate.options import Options
 from gfxgate.records import THIS_OS
@@ -113,11 +114,9 @@ def _of_test(arguments: argparse.Namespace) -> None:
             )
         raise NothingFound(f"Nothing found: {asked.path} has no failures.")
     result = _most_telling(results)
-    others = len({one.id for one in results}) - 1
-    console.step(
-        "test",
-        result.label + f"; name one of the {count(others, 'other')} to take that" * bool(others),
-    )
+    console.step("test", result.label)
+    if others := len({one.id for one in results}) - 1:
+        console.step("", f"name a test to take one of the {count(others, 'other')}")
     own = reproducer.folder_for(Path(asked.path), merged.run, result.key)
     out = arguments.out or own
     reproducer.claim(out)
@@ -140,11 +139,13 @@ def _reproduce(
     program: Program, arguments: argparse.Namespace, out: Path, report: list[str]
 ) -> Reproducer:
     """`report` is what `gfxgate issue` is to be given."""
-    every_call = arguments.every_call or program.is_test
     found = repro.reproduce(
-        program, Limits(arguments.timeout, arguments.time_limit, every_call), out
+        program,
+        out,
+        timeout=arguments.timeout,
+        time_limit=arguments.time_limit,
+        every_call=arguments.every_call or program.is_test,
     )
-    found.save(out)
     console.say_lines(for_terminal(found))
     console.say(f"\nWrote {out / reproducer.SCRIPT}. In a new process it exits 1: {found.says}")
     if found.has_data:

@@ -37,7 +37,7 @@ _SETTINGS: list[tuple[str, str, Any]] = [
     ),
     (
         "torch.are_deterministic_algorithms_enabled()",
-        "torch.use_deterministic_algorithms({!r})",
+        "torch.use_deterministic_algorithms({!r}, warn_only=True)",
         False,
     ),
 ]
@@ -55,8 +55,13 @@ def _current(device: str) -> dict[str, bool]:
     return statements
 
 
-def changed(device: str) -> tuple[str, ...]:
-    return tuple(statement for statement, default in _current(device).items() if not default)
+def leading_to(name: str, device: str) -> tuple[str, ...]:
+    """The settings under which the program reached that operator, without the default ones."""
+    changed = [statement for statement, default in _current(device).items() if not default]
+    if families.is_attention(name) and "flash" not in name:
+        # A backward pass runs after the `sdpa_kernel` block that chose its kernel has ended.
+        changed.append("torch.backends.cuda.enable_flash_sdp(False)")
+    return tuple(dict.fromkeys(changed))
 
 
 @contextmanager

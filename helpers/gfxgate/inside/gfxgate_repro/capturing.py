@@ -56,7 +56,7 @@ def capture(work: Work, call: Call, kind: str, message: str = "") -> None:
         direct,
         replace(direct, saves_expected=True, frozen=True),
     ]
-    settings = backends.changed(device)
+    settings = backends.leading_to(call.name, device)
     ready = [replace(one, device=device, settings=settings) for one in snippets if one]
     torch.save(describer.values, work.values)
     work.captured.write_bytes(pickle.dumps(Captured(call.name, kind, message, ready)))

@@ -6,17 +6,25 @@ the bound in the script's own measure. The limit lies between the bound and the 
 
 from __future__ import annotations
 
+import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gfxgate_aten import Mismatch
-from gfxgate_aten.calls import signature_of
+from gfxgate_aten import Mismatch, references
+from gfxgate_aten.calls import signature_of, tensors
+from gfxgate_repro.snippets import Snippet
 
+REFUSALS = (RuntimeError, IndexError, TypeError, ValueError, KeyError)
+"""What torch raises for a call that is not valid."""
+Scope = dict[str, Any]
+"""A script's variables, by name."""
 _WIDEST_MARGIN = 4
 _POINTED_TO = "self.take_along_dim(result[1]{unsqueeze}, {dim})"
 _POOLED = "self.flatten({0}).gather(-1, result[1].flatten({0}))"
@@ -49,7 +57,84 @@ _FOR_ANY_OUTPUT = {
 }
 
 
-def outputs_of(mismatch: Mismatch) -> list[str]:
+@dataclass(frozen=True)
+class Comparison:
+    """How a script tells that `got` is wrong."""
+
+    output: str
+    """The expression that is compared, in terms of `result` and the arguments."""
+    lines: tuple[str, ...]
+    """They raise SystemExit if `got` is too far from `expected`."""
+
+
+def showing(
+    snippet: Snippet, mismatch: Mismatch, on_device: Scope, in_reference: Scope
+) -> tuple[Comparison, Tensor] | None:
+    """A comparison that shows the wrong result, with what it expects."""
+    own = tensors([on_device.get(name) for name in ("result", *snippet.arguments)])
+    outputs = _outputs(snippet, mismatch, on_device, in_reference)
+    for output, got, expected in sorted(outputs, key=lambda one: -_distance(*one[1:])):
+        # A kernel that rounds the exact result once is as sound as any can be.
+        wide, rounded = got.cpu().double(), expected.to(got.dtype).double()
+        for lines in _tests(mismatch, wide, expected, _type_of(got, own)):
+            if _fails(lines, wide, expected) and not _fails(lines, rounded, expected):
+                return Comparison(output, tuple(lines)), expected
+    return None
+
+
+def _outputs(
+    snippet: Snippet, mismatch: Mismatch, on_device: Scope, in_reference: Scope
+) -> Iterator[tuple[str, Tensor, Tensor]]:
+    """Expressions that may be wrong, each with the device's value and the expected one."""
+    if snippet.gradient:
+        expressions = [f"result[{index}]" for index in range(len(on_device["result"]))]
+    elif snippet.function.startswith("torch.ops."):
+        expressions = _of_direct_call(mismatch)
+    else:
+        expressions = [mismatch.output if mismatch.output in snippet.arguments else "result"]
+    for expression in expressions:
+        with suppress(*REFUSALS):
+            output = _as_real_tensor(expression, eval(expression, on_device))
+            if snippet.saves_expected:
+                call = mismatch.call
+                expected = references.expected(call, references.inputs_of(call))[mismatch.output]
+            else:
+                expected = eval(output, in_reference)
+            got = eval(output, on_device).detach()
+            if got.shape == expected.shape or mismatch.error.kind == "shape":
+                yield output, got, expected.detach().double()
+
+
+def _as_real_tensor(expression: str, value: Any) -> str:
+    if not isinstance(value, Tensor):
+        return f"torch.tensor({expression})"
+    return f"torch.view_as_real({expression})" if value.is_complex() else expression
+
+
+def _type_of(result: Tensor, own: Sequence[Tensor]) -> Any:
+    """The result's type. One that the comparison itself has widened counts as float32."""
+    doubles = (torch.float64, torch.complex128)
+    was_double = any(one.dtype in doubles for one in own)
+    return torch.float32 if result.dtype in doubles and not was_double else result.dtype
+
+
+def _distance(result: Tensor, expected: Tensor) -> float:
+    if result.shape != expected.shape or not result.numel():
+        return 0
+    difference = (result.cpu().double() - expected).abs().nan_to_num(1e300)
+    return float(difference.max() / (expected.abs().nan_to_num(0, 0, 0).max() + 1e-300))
+
+
+def _fails(lines: Sequence[str], got: Tensor, expected: Tensor) -> bool:
+    try:
+        with redirect_stdout(io.StringIO()):
+            exec("\n".join(lines), {"torch": torch, "got": got, "expected": expected})
+    except SystemExit:
+        return True
+    return False
+
+
+def _of_direct_call(mismatch: Mismatch) -> list[str]:
     """Expressions for the wrong output of a direct call, in terms of `result` and the arguments."""
     call = mismatch.call
     given, returns = call.with_defaults(call.inputs), signature_of(call.op).returns
@@ -69,7 +154,7 @@ def outputs_of(mismatch: Mismatch) -> list[str]:
     return own if given.get("sorted", True) else [f"{text}.sort({dim}).values" for text in own]
 
 
-def tests(mismatch: Mismatch, got: Tensor, expected: Tensor, dtype: Any) -> Iterator[list[str]]:
+def _tests(mismatch: Mismatch, got: Tensor, expected: Tensor, dtype: Any) -> Iterator[list[str]]:
     """Lines that may tell `got` from `expected`, the plainest first. `dtype` is the result's."""
     if got.shape != expected.shape:
         yield _failing_if("got.shape != expected.shape", "shape {got.shape}, not {expected.shape}")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from gfxgate_repro.comparisons import Comparison
 from gfxgate_repro.snippets import LONGEST_LIST, Code, Operand, Snippet, has_operand, label
 from gfxgate_repro.work import RAISES, WRONG
 
@@ -18,7 +18,7 @@ def strided(values, strides, offset=0):
     last = offset + sum((size - 1) * stride for size, stride in zip(values.shape, strides))
     return values.new_zeros(last + 1).as_strided(values.shape, strides, offset).copy_(values)"""
 _WIDE = """\
-def wide(tensor):
+def wide(tensor):  # The expected result is computed on the CPU, in 64 bits.
     return tensor.to("cpu", {dtype}, copy=True).contiguous()"""
 _IN_A_CHILD = """\
 if __name__ == "__main__":  # The call may crash or hang, so it gets a process of its own.
@@ -32,16 +32,6 @@ if __name__ == "__main__":  # The call may crash or hang, so it gets a process o
         child.kill()
         raise SystemExit(f"FAILED: exit status {{status}}" if status else "FAILED: it hangs")
     print("ok")"""
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """How a script tells that `got` is wrong."""
-
-    output: str
-    """The expression that is compared, in terms of `result` and the arguments."""
-    lines: tuple[str, ...]
-    """They raise SystemExit if `got` is too far from `expected`."""
 
 
 def script(

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from gfxgate_repro.scripts import Comparison
 from gfxgate_repro.snippets import (
     LONGEST_LIST,
     Code,
@@ -21,8 +20,8 @@ from gfxgate_repro.snippets import (
     has_operand,
     label,
 )
+from gfxgate_repro.trials import FAILS, PASSES, UNCLEAR, Outcome
 
-FAILS, PASSES, UNCLEAR = "fails", "passes", "unclear"
 SMALLEST = 4
 """Smaller sizes would broadcast, and would make a norm or a softmax ill-conditioned."""
 _CLEAR_EXCESS = 2
@@ -35,23 +34,8 @@ Axis = tuple[Position, int | None]
 """Where a size stands: a tensor's dimension, `_HIGH` for its integers' bound, or an option."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    verdict: str
-    """UNCLEAR if the call is not valid, fails in another way, or was not tried."""
-    excess: float = float("inf")
-    """A wrong result's error, as a multiple of its bound."""
-    comparison: Comparison | None = None
-    expected: Any = None
-    """The expected result, for a snippet that saves it."""
-    spoils_process: bool = False
-
-
-Trial = Callable[[Snippet], Outcome]
-
-
 class Shrinker:
-    def __init__(self, snippet: Snippet, trial: Trial) -> None:
+    def __init__(self, snippet: Snippet, trial: Callable[[Snippet], Outcome]) -> None:
         """`snippet` must fail."""
         self.best, self._trial = snippet, trial
         # A fault that is barely past its bound would be lost among a small call's rounding.
@@ -109,10 +93,9 @@ class Shrinker:
             subsets = (itertools.combinations(axes, count) for count in range(1, len(axes)))
             for subset in itertools.islice(itertools.chain(*subsets), _MOST_SUBSETS):
                 current = dict(_sizes(self.best))
-                if (
-                    all(current[axis] == size for axis in subset)
-                    and self._verdict(_resized(self.best, subset, SMALLEST)) != UNCLEAR
-                ):
+                if any(current[axis] != size for axis in subset):
+                    continue
+                if self._trial(_resized(self.best, subset, SMALLEST)).is_same_operator:
                     self._lower(subset, size)
 
     def _lower(self, axes: Sequence[Axis], size: int) -> None:
@@ -265,5 +248,5 @@ def _resized(snippet: Snippet, axes: Sequence[Axis], size: int) -> Snippet:
 def _size_in_words(snippet: Snippet, size: int, position: Position, dim: int | None) -> str:
     name, rank = label(position), len(snippet.operands()[position].shape)
     if rank > 2:
-        return f"{size} in dimension {dim} of {name}"
+        return f"size {size} in dimension {dim} of {name}"
     return f"{size} {'elements' if rank == 1 else 'columns' if dim else 'rows'} of {name}"

@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
-import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout, suppress
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gfxgate_aten import Call, Checker, Mismatch, references
-from gfxgate_aten.calls import Named, tensors
-from gfxgate_repro import backends, comparisons, scripts
+from gfxgate_aten import Call, Checker, Mismatch
+from gfxgate_aten.calls import Named
+from gfxgate_repro import backends, blame, comparisons, scripts
 from gfxgate_repro.capturing import Captured
-from gfxgate_repro.scripts import Comparison
-from gfxgate_repro.shrinking import FAILS, PASSES, UNCLEAR, Outcome
+from gfxgate_repro.comparisons import REFUSALS, Comparison, Scope
 from gfxgate_repro.snippets import LONGEST_LIST, Operand, Snippet, label
 from gfxgate_repro.work import RAISES, WRONG, Work
 
-_REFUSALS = (RuntimeError, IndexError, TypeError, ValueError, KeyError)
+FAILS, PASSES, UNCLEAR = "fails", "passes", "unclear"
 _NUMBER = re.compile(r"0x[\da-f]+|\d+")
-Scope = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    """UNCLEAR if the call is not valid, fails in another way, or was not tried."""
+    excess: float = float("inf")
+    """A wrong result's error, as a multiple of its bound."""
+    comparison: Comparison | None = None
+    expected: Tensor | None = None
+    """The expected result, for a snippet that saves it."""
+    avoided: bool = False
+    """Whether it passed because torch chose another operator."""
+    spoils_process: bool = False
+
+    @property
+    def is_same_operator(self) -> bool:
+        return self.verdict != UNCLEAR and not self.avoided
 
 
 class _Judge(Checker):
@@ -33,12 +47,14 @@ class _Judge(Checker):
         super().__init__(device)
         self._work = work
         self.mismatch: Mismatch | None = None
+        self.called: set[str] = set()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False
 
     def execute(self, call: Call, args: Sequence[Any], kwargs: Named) -> Any:
+        self.called.add(call.name)
         self._work.mark(f"{call.name}#{id(call)}")
         try:
             return super().execute(call, args, kwargs)
@@ -64,7 +80,7 @@ class Trials:
                 snippet = self.fitted(snippet)
                 scope = self._scope(snippet)
                 expected = self._reference(snippet, scope)
-            except _REFUSALS:
+            except REFUSALS:
                 return Outcome(UNCLEAR)
             outcome = self._on_device(snippet, scope, expected)
             for _ in range(snippet.repeats - 1):
@@ -126,22 +142,25 @@ class Trials:
 
     def _is_same(self, error: Exception) -> bool:
         """Whether it is the captured error. Sizes and addresses in a message may differ."""
-        first, own = str(error).strip().partition("\n")[0], self._captured.message
+        first, own = blame.message_of(error), self._captured.message
         return self._captured.kind == RAISES and _NUMBER.sub("", first) == _NUMBER.sub("", own)
 
     def _on_device(self, snippet: Snippet, scope: Scope, expected: Scope) -> Outcome:
         try:
             with _Judge(self._work, snippet.device) as judge:
                 got = eval(scripts.device_call(snippet), scope)
-        except _REFUSALS as error:
-            return Outcome(
-                FAILS if self._is_same(error) else UNCLEAR, spoils_process=_is_dead(snippet)
-            )
+        except REFUSALS as error:
+            verdict = FAILS if self._is_same(error) else UNCLEAR
+            return Outcome(verdict, spoils_process=_is_dead(snippet))
         if not (mismatch := judge.mismatch):
-            return Outcome(PASSES)
+            return Outcome(PASSES, avoided=self._captured.name not in judge.called)
         if self._captured.kind != WRONG or mismatch.call.name != self._captured.name:
             return Outcome(UNCLEAR)
-        return _shown(snippet, mismatch, scope, got, expected)
+        if not (shown := comparisons.showing(snippet, mismatch, scope | got, scope | expected)):
+            return Outcome(UNCLEAR)
+        comparison, reference = shown
+        kept = reference if snippet.saves_expected else None
+        return Outcome(FAILS, mismatch.error.excess, comparison, kept)
 
 
 def _is_dead(snippet: Snippet) -> bool:
@@ -149,80 +168,5 @@ def _is_dead(snippet: Snippet) -> bool:
     try:
         torch.zeros(1, device=snippet.device).cpu()
     except RuntimeError:
-        return True
-    return False
-
-
-def _shown(
-    snippet: Snippet, mismatch: Mismatch, scope: Scope, got: Scope, wanted: Scope
-) -> Outcome:
-    """FAILS, with a comparison, if a script can show the wrong result."""
-    for output, result, expected in _outputs(snippet, mismatch, scope, got, wanted):
-        wide, rounded = (one.cpu().double() for one in (result, expected.to(result.dtype)))
-        dtype = _type_of(result, got)
-        for lines in comparisons.tests(mismatch, wide, expected, dtype):
-            # A kernel that rounds the exact result once is as sound as any can be.
-            if _fails(lines, wide, expected) and not _fails(lines, rounded, expected):
-                return Outcome(
-                    FAILS,
-                    mismatch.error.excess,
-                    Comparison(output, tuple(lines)),
-                    expected if snippet.saves_expected else None,
-                )
-    return Outcome(UNCLEAR)
-
-
-def _type_of(result: Tensor, got: Scope) -> Any:
-    """The result's type. One that the comparison widened counts as float32."""
-    return (
-        torch.float32 if result.dtype == torch.float64 and not _has_doubles(got) else result.dtype
-    )
-
-
-def _has_doubles(variables: Scope) -> bool:
-    return any(one.dtype in (torch.float64, torch.complex128) for one in tensors(variables))
-
-
-def _outputs(
-    snippet: Snippet, mismatch: Mismatch, scope: Scope, got: Scope, wanted: Scope
-) -> Iterator[tuple[str, Tensor, Tensor]]:
-    """Expressions that may be wrong, each with its two values, the most wrong first."""
-    if snippet.gradient:
-        outputs = [f"result[{index}]" for index in range(len(got["result"]))]
-    elif snippet.function.startswith("torch.ops."):
-        outputs = comparisons.outputs_of(mismatch)
-    else:
-        outputs = [mismatch.output if mismatch.output in snippet.arguments else "result"]
-    found = []
-    for output in outputs:
-        with suppress(*_REFUSALS):
-            value = eval(output, scope, got)
-            if not isinstance(value, Tensor):
-                output = f"torch.tensor({output})"  # noqa: PLW2901
-            elif value.is_complex():
-                output = f"torch.view_as_real({output})"  # noqa: PLW2901
-            if snippet.saves_expected:
-                call = mismatch.call
-                expected = references.expected(call, references.inputs_of(call))[mismatch.output]
-            else:
-                expected = eval(output, scope, wanted)
-            result = eval(output, scope, got).detach()
-            if result.shape == expected.shape or mismatch.error.kind == "shape":
-                found.append((output, result, expected.detach().double()))
-    return iter(sorted(found, key=lambda one: -_distance(*one[1:])))
-
-
-def _distance(result: Tensor, expected: Tensor) -> float:
-    if result.shape != expected.shape or not result.numel():
-        return 0
-    difference = (result.cpu().double() - expected).abs().nan_to_num(1e300)
-    return float(difference.max() / (expected.abs().nan_to_num(0, 0, 0).max() + 1e-300))
-
-
-def _fails(lines: Sequence[str], got: Tensor, expected: Tensor) -> bool:
-    try:
-        with redirect_stdout(io.StringIO()):
-            exec("\n".join(lines), {"torch": torch, "got": got, "expected": expected})
-    except SystemExit:
         return True
     return False

@@ -13,6 +13,9 @@ from gfxgate.pipeline import device
 from gfxgate.request import Request
 from gfxgate.runner import variables
 
+START_SECONDS = 600
+"""How long Python may take to import torch and reach its first call."""
+
 
 @dataclass(frozen=True)
 class Program:
@@ -30,10 +33,6 @@ class Program:
     @property
     def subject(self) -> str:
         return "the test" if self.is_test else "the program"
-
-    @property
-    def shows_output(self) -> bool:
-        return not self.is_test
 
 
 @contextmanager

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gfxgate import processes
-from gfxgate.investigate.repro.programs import Program
+from gfxgate.investigate.repro.programs import START_SECONDS, Program
+from gfxgate.results.reproducer import FailedCall
 from gfxgate.text import first_line
 
-_START_SECONDS = 600
 _MOST_COMMANDS = 10
 _FAILED = re.compile(r"(?m)^FAILED: (.*)")
 _COMMAND = re.compile(r"\b(?:rocblas-bench|hipblaslt-bench|MIOpenDriver)(?:\.exe)? [^\r\n]+")
@@ -29,17 +29,16 @@ class Verified:
     commands: tuple[str, ...]
 
 
-def run(program: Program, script: Path, timeout: float) -> Verified | None:
+def run(program: Program, failed: FailedCall, script: Path, timeout: float) -> Verified | None:
     """None unless the script reports the fault. An error in the script exits with 1 too."""
-    environ = {
-        name: value for name, value in program.environ.items() if name not in _AGAINST_LOGGING
-    }
+    inherited = {**program.environ, **failed.variables}
+    environ = {name: value for name, value in inherited.items() if name not in _AGAINST_LOGGING}
     command = [program.interpreter[0], str(script)]
-    done = processes.run(command, environ | _LOGGING, script.parent, timeout + _START_SECONDS)
-    failed = _FAILED.search(done.stderr)
-    if done.code != 1 or not failed or "Traceback (most recent call last)" in done.stderr:
+    done = processes.run(command, environ | _LOGGING, script.parent, timeout + START_SECONDS)
+    said = _FAILED.search(done.stderr)
+    if done.code != 1 or not said or "Traceback (most recent call last)" in done.stderr:
         return None
-    return Verified(first_line(failed[1]), commands_in(f"{done.stdout}\n{done.stderr}"))
+    return Verified(first_line(said[1]), commands_in(f"{done.stdout}\n{done.stderr}"))
 
 
 def commands_in(output: str) -> tuple[str, ...]:
