@@ -106,6 +106,19 @@ def test_without_the_tags_the_random_streams_differ(as_on_gpu, monkeypatch, name
         as_on_gpu(name)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_wrong_gradient_of_a_sample_fails(monkeypatch, dtype):
+    class Spoiling(smoke.Checker):
+        def execute(self, call, args, kwargs):
+            result = super().execute(call, args, kwargs)
+            return -result if call.name == "elu_backward" else result
+
+    smoke.test_calls("cpu", OPS["nn.functional.elu"], dtype)
+    monkeypatch.setattr(smoke, "Checker", Spoiling)
+    with pytest.raises(AssertionError, match="elu_backward gave a wrong result"):
+        smoke.test_calls("cpu", OPS["nn.functional.elu"], dtype)
+
+
 def test_what_the_table_skips_on_rocm_is_skipped(as_on_gpu):
     with pytest.raises(pytest.skip.Exception, match="table skips it on cuda"):
         as_on_gpu("linalg.ldl_solve")

@@ -1,7 +1,6 @@
 """The smoke suite runs in the torch venv, on the device that gfxgate names."""
 
 import functools
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,7 @@ import pytest
 import torch
 
 from gfxgate_cases import cases
-from gfxgate_cases.case import seed, skipping_what_is_optional
+from gfxgate_cases.case import chosen_device, seed, skipping_what_is_optional
 
 # TF32 would turn a float32 check into one of ten bits.
 torch.backends.cudnn.allow_tf32 = False
@@ -23,7 +22,7 @@ torch.backends.cudnn.allow_tf32 = False
 @pytest.fixture
 def device() -> str:
     torch.manual_seed(seed())
-    return os.environ.get("PYTORCH_TESTING_DEVICE_ONLY_FOR", "cuda")
+    return chosen_device()
 
 
 def skipping_without_magma(test: Callable[..., None]) -> Callable[..., None]:

@@ -9,6 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from gfxgate_cases import case
+
 # The largest error allowed, as a part of the reference's largest value.
 TOLERANCES = {
     torch.float64: 1e-10,
@@ -31,7 +33,7 @@ def precise(tensor: Any) -> Any:
 
 def require_close(got: Any, expected: Any, dtype: Any) -> None:
     allowed = TOLERANCES[dtype] * expected.abs().max().item()
-    torch.testing.assert_close(precise(got), precise(expected), rtol=0, atol=allowed)
+    case.require_close(precise(got), precise(expected), rtol=0, atol=allowed)
 
 
 def check(function: Callable[..., Any], device: str, *inputs: Any) -> None:
@@ -56,15 +58,19 @@ def check_layer(layer: Any, shape: tuple[int, ...], device: str, dtype: Any) -> 
         require_close(tensor, reference, dtype)
 
 
+def require_equal(got: Any, expected: Any) -> None:
+    case.require_close(got, expected, rtol=0, atol=0)
+
+
 def test_device_keeps_a_large_buffer(device: str) -> None:
     count = 1 << 25
-    assert torch.arange(count, device=device).sum().item() == count * (count - 1) // 2
+    require_equal(torch.arange(count, device=device).sum().item(), count * (count - 1) // 2)
 
 
 @over(*TOLERANCES, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
 def test_strided_copy(device: str, dtype: Any) -> None:
     x = torch.randint(0, 100, (257, 129)).to(dtype)
-    assert torch.equal(x.t()[::2].to(device).t().contiguous().cpu(), x[:, ::2])
+    require_equal(x.t()[::2].to(device).t().contiguous().cpu(), x[:, ::2])
 
 
 def test_pinned_copy_on_a_side_stream(device: str) -> None:
@@ -74,7 +80,7 @@ def test_pinned_copy_on_a_side_stream(device: str) -> None:
     with torch.cuda.stream(stream):
         doubled = x.to(device, non_blocking=True) * 2
     stream.synchronize()
-    assert torch.equal(doubled.cpu(), x * 2)
+    require_equal(doubled.cpu(), x * 2)
 
 
 @over(*TOLERANCES)
@@ -167,11 +173,11 @@ def test_random_numbers(device: str, name: str) -> None:
     torch.manual_seed(0)
     first, second = draw(device), draw(device)
     torch.manual_seed(0)
-    assert torch.equal(draw(device), first)
+    require_equal(draw(device), first)
     assert not torch.equal(first, second)
     deciles = torch.linspace(0.1, 0.9, 9, dtype=torch.float64)
     expected = draw("cpu", torch.float64).quantile(deciles)
-    torch.testing.assert_close(first.quantile(deciles), expected, rtol=0, atol=0.05)
+    case.require_close(first.quantile(deciles), expected, rtol=0, atol=0.05)
 
 
 @pytest.mark.parametrize("optimizer", ["SGD", "AdamW"])

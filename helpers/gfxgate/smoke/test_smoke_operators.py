@@ -1,10 +1,12 @@
-"""One sample of each operator in the wheel's own OpInfo table, against the CPU in 64 bits.
+"""Samples of each operator in the wheel's own OpInfo table.
 
-This is a short form of PyTorch's TestCommon.test_compare_cpu, so the table's decorators for that
-test, for its class and for all tests apply. tests/real_torch/ checks it for a GPU without one.
+`test_operator` is a short form of PyTorch's TestCommon.test_compare_cpu, so the table's decorators
+for that test, for its class and for all tests apply. `test_calls` adds the 16-bit types and the
+backward pass. tests/real_torch/ checks them for a GPU without one.
 """
 
 import itertools
+import re
 import unittest
 from collections.abc import Callable
 from typing import Any
@@ -16,12 +18,23 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from gfxgate_aten import Checker
+from gfxgate_aten.mismatches import type_name
+from gfxgate_cases.case import chosen_device, require_close
+
 HIGHER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 DTYPES = (*HIGHER, torch.int64, torch.bool)
 TOLERANCE = 1e-3
 # These give other values in a wider type: they read the bits, or the type sets their threshold.
 OWN_PRECISION = ("view", "nextafter", "frexp", "hash_tensor", "nan_to_num")
+# The table lists 16-bit types for these, but PyTorch has no constants for them and gives NaN.
+NO_16_BITS = ("matrix_exp",)
 COMPARISON = "test_compare_cpu"
+# The samples are tiny and lie near poles, and rare operators may round after every step.
+SLACK = 4
+SAMPLES = 3
+# The table lists a type if some of the operator's samples take it.
+UNSUPPORTED = re.compile(r"not implemented for|(not|n't|only) support|unsupported", re.IGNORECASE)
 
 
 class RandomnessDetector(TorchDispatchMode):  # type: ignore[misc]
@@ -73,13 +86,22 @@ def copied(value: Any) -> Any:
     return value.detach().to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
 
 
-def a_sample(op: Any, device: str, dtype: Any) -> Any:
+def samples(op: Any, device: str, dtype: Any, count: int, **options: bool) -> list[Any]:
     """The first with more than one element: many tables begin with an empty tensor."""
-    samples = list(itertools.islice(op.sample_inputs(device, dtype), 12))
-    if not samples:
+    first, sized = [], []
+    for sample in itertools.islice(op.sample_inputs(device, dtype, **options), 12):
+        first.append(sample)
+        if isinstance(sample.input, torch.Tensor) and sample.input.numel() > 1:
+            sized.append(sample)
+        if len(sized) == count:
+            break
+    if not first:
         pytest.skip("the table has no sample for this device")
-    sized = (s for s in samples if isinstance(s.input, torch.Tensor) and s.input.numel() > 1)
-    return next(sized, samples[0])
+    return sized or first[:count]
+
+
+def a_sample(op: Any, device: str, dtype: Any) -> Any:
+    return samples(op, device, dtype, 1)[0]
 
 
 def results(op: Any, sample: Any, comparable: Any) -> list[Any]:
@@ -105,7 +127,7 @@ def compare(op: Any, device: str, dtype: Any, comparison: Any) -> None:
     # The table skips the comparison where a result is uninitialised or in no fixed order.
     if randomness.found or skip_reason(comparison, device):
         got, expected = ([getattr(out, "shape", ()) for out in outs] for outs in (got, expected))
-    torch.testing.assert_close(
+    require_close(
         got,
         expected,
         equal_nan=True,
@@ -131,4 +153,45 @@ def test_operator(device: str, op: Any) -> None:
     except (AssertionError, RuntimeError, TypeError):
         if device != "cpu" and getattr(comparison, "__unittest_expecting_failure__", False):
             pytest.skip("PyTorch's table expects the comparison with the CPU to fail")
+        raise
+
+
+def with_calls_to_check(device: str) -> list[Any]:
+    """float32 is here for the backward pass, since `test_operator` has its forward pass."""
+    return [
+        pytest.param(op, dtype, id=f"{op.full_name}-{type_name(dtype)}")
+        for op in op_db
+        for dtype in (torch.float32, torch.float16, torch.bfloat16)
+        if op.supports_dtype(dtype, device)
+        and (has_gradient(op, device, dtype) if dtype.itemsize > 2 else op.name not in NO_16_BITS)
+    ]
+
+
+def has_gradient(op: Any, device: str, dtype: Any) -> bool:
+    return bool(op.supports_autograd and dtype in op.supported_backward_dtypes(device))
+
+
+def forward_and_backward(op: Any, sample: Any) -> None:
+    outputs = results(op, sample, sample.output_process_fn_grad)
+    outputs = [one for one in outputs if getattr(one, "requires_grad", False)]
+    if outputs:
+        torch.autograd.backward(outputs, [torch.randn_like(one) for one in outputs])
+
+
+@pytest.mark.parametrize(("op", "dtype"), with_calls_to_check(chosen_device()))
+def test_calls(device: str, op: Any, dtype: Any) -> None:
+    for name in ("test_smoke", COMPARISON, "test_dtypes", "test_variant_consistency_eager"):
+        method = decorated(op, device, dtype, name)
+        if reason := skip_reason(method, device):
+            pytest.skip(f"PyTorch's table skips it on {device}: {reason}")
+        if getattr(method, "__unittest_expecting_failure__", False):
+            pytest.skip(f"PyTorch's table expects {name} to fail")
+    chosen = samples(op, device, dtype, SAMPLES, requires_grad=has_gradient(op, device, dtype))
+    try:
+        with Checker(device, SLACK):
+            for sample in chosen:
+                forward_and_backward(op, sample)
+    except RuntimeError as error:
+        if dtype.itemsize == 2 and UNSUPPORTED.search(str(error)):
+            pytest.skip(str(error).partition("\n")[0])
         raise

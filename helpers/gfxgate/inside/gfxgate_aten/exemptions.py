@@ -31,6 +31,7 @@ _DEPEND_ON_REPRESENTATION = frozenset(
 )
 # In float64 this is 1 GB for each copy, and the check makes several.
 _MOST_ELEMENTS = 1 << 27
+_NEAREST = 1
 
 
 @functools.cache
@@ -80,6 +81,10 @@ def of_difference(call: Call, inputs: Named, expected: Tensor, dtype: Any) -> st
         return "it writes an element twice, and either write may come last"
     if "upsample_nearest" in name and _falls_between_pixels(given):
         return "a position falls on the border of two pixels"
+    if name.startswith("grid_sampler") and dtype.itemsize == 2 and _jumps_at_pixels(name, given):
+        return "a position in 16 bits may fall in the next pixel"
+    if name == "_fft_c2r" and not _is_hermitian(given):
+        return "no real signal has this spectrum, and each library ignores another part of it"
     if name.startswith("_scaled_dot_product_flash") and "cpu" not in name:
         square = given["query"].shape[-2] == given["key"].shape[-2]
         if given["is_causal"] and not square:
@@ -121,3 +126,15 @@ def _falls_between_pixels(given: Named) -> bool:
         after // math.gcd(before, after) for before, after in zip(old, new, strict=True)
     )
     return any(one & (one - 1) for one in denominators)
+
+
+def _jumps_at_pixels(name: str, given: Named) -> bool:
+    return name.endswith("_backward") or given["interpolation_mode"] == _NEAREST
+
+
+def _is_hermitian(given: Named) -> bool:
+    spectrum, dims = given["self"], given["dim"]
+    sides = [*(spectrum.shape[dim] for dim in dims[:-1]), given["last_dim_size"]]
+    again = torch.fft.rfftn(torch.fft.irfftn(spectrum, sides, dims), sides, dims)
+    close = 1e-5 * float(spectrum.abs().max())
+    return again.shape == spectrum.shape and torch.allclose(again, spectrum, 0, close)

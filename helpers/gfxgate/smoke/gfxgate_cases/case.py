@@ -8,11 +8,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 from unittest import SkipTest
 
 import torch
 
-from gfxgate_aten import Checker
+from gfxgate_aten import Checker, WrongResult
 
 SEED = "GFXGATE_SEED"
 """The variable that chooses other random inputs."""
@@ -25,6 +26,18 @@ def seed() -> int:
     if not text.isdecimal():
         raise ValueError(f"{SEED} is {text!r}. Set it to a whole number, such as {SEED}=7.")
     return int(text) % (1 << 32)
+
+
+def chosen_device() -> str:
+    return os.environ.get("PYTORCH_TESTING_DEVICE_ONLY_FOR", "cuda")
+
+
+def require_close(got: Any, expected: Any, **options: Any) -> None:
+    """As `torch.testing.assert_close`, but raises WrongResult, which no retry excuses."""
+    try:
+        torch.testing.assert_close(got, expected, **options)
+    except AssertionError as error:
+        raise WrongResult(str(error)) from None
 
 
 @contextmanager
@@ -61,7 +74,7 @@ class Case:
     def run(self, device: str, checker: Checker | None = None) -> None:
         """Raises WrongResult or SkipTest, unless the case passes."""
         # TF32 would turn a float32 check into one of ten bits.
-        torch.backends.cudnn.allow_tf32 = False
+        torch._C._set_cudnn_allow_tf32(False)  # Importing the OpInfo table locks the public flag.
         torch.manual_seed(zlib.crc32(self.name.encode(), seed()))
         with skipping_what_is_optional():
             if self.checked:
