@@ -60,3 +60,7 @@ def test_fft(device: str, case: Case) -> None:
 
 def test_solver(device: str, case: Case) -> None:
     case.run(device)
+
+
+def test_sampling(device: str, case: Case) -> None:
+    case.run(device)

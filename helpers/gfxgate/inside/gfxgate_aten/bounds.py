@@ -55,6 +55,8 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
     elif families.is_attention(name):
         # The scaled query, the probabilities and their gradients may each be rounded to 16 bits.
         noise, absolute = 2, info.tiny / 2
+        if name.endswith("_backward") and _flushes_operands(call):
+            absolute *= math.sqrt(length)  # Among many keys, most probabilities are subnormal.
     elif name in families.LAYERS:
         unit, noise, absolute = 2 * unit, 2, info.tiny / 2
     elif families.is_solver(name):
@@ -63,6 +65,9 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
     elif name.startswith(("_fused_ada", "_fused_sgd")):
         # 1 - beta is formed in float32, where beta = 0.999 costs it a factor of 1,000.
         unit = max(unit, 1000 * working)
+    elif name.endswith("loss_backward") and "target" in inputs:
+        # A mean's factor of 1/n may be a subnormal number of the output's type.
+        unit = max(unit, info.tiny * roundoff(dtype) * inputs["target"].numel())
     elif "norm" in name or "_fft_" in name:
         # A variance may be the difference of two means, and an FFT may be three (Bluestein's).
         noise = 2 if narrow else 4
@@ -99,6 +104,12 @@ def _rounding(call: Call, dtype: Any) -> float:
     if rounding == _FLOAT32 and _allows_tf32(call, convolution):
         return 2 * _FLOAT16  # It has float16's ten bits, and is truncated.
     return rounding
+
+
+def _flushes_operands(call: Call) -> bool:
+    """The matrix units of gfx90a read a subnormal float16 as 0, also within a fused kernel."""
+    amd = call.on_gpu and torch.version.hip
+    return bool(amd and torch.cuda.get_device_properties().gcnArchName.startswith("gfx90a"))
 
 
 def _allows_tf32(call: Call, convolution: bool) -> bool:

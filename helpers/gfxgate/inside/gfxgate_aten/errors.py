@@ -48,6 +48,8 @@ class Error:
 
 def measure(got: Tensor, expected: Tensor, bound: Bound) -> Error | None:
     """Both tensors are float64, of one shape, and not empty."""
+    if not bound.exact and _is_clearly_right(got, expected, bound.unit):
+        return None
     difference, size = got - expected, expected.abs()
     if not (size.max() < bound.largest / 2 and math.isfinite(difference.sum())):
         got, expected = _without_agreed_extremes(got, expected, bound)
@@ -70,6 +72,13 @@ def measure(got: Tensor, expected: Tensor, bound: Bound) -> Error | None:
             "element", text + (f", {excess:.3g} times the bound" * bool(bound.unit)), excess
         )
     return _bias(scaled, expected * bound.unit / allowance, bound) or _worst_line(scaled, bound)
+
+
+def _is_clearly_right(got: Tensor, expected: Tensor, unit: float) -> bool:
+    """A stricter test than the full one, in half the passes over memory. Most results pass it."""
+    size = expected.abs()
+    lowest, highest = (got - expected).div_(size.clamp_min_(float(size.mean()))).aminmax()
+    return bool(max(-lowest, highest) <= LINE_LIMIT * unit and size.flatten()[0].isfinite())
 
 
 def _allowance(size: Tensor, bound: Bound) -> Tensor:

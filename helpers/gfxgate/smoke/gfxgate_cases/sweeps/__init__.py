@@ -16,17 +16,18 @@ from gfxgate_cases.sweeps import (
     product,
     reduction,
     resampling,
+    sampling,
     solver,
     sorting,
 )
 
-_AREAS = (
+AREAS = (
     *(product, convolution, attention, norm, elementwise, copying, reduction, sorting, indexing),
-    *(resampling, loss, optimizer, fft, solver),
+    *(resampling, loss, optimizer, fft, solver, sampling),
 )
 
 
 def cases() -> Iterator[Case]:
-    for module in _AREAS:
+    for module in AREAS:
         for sweep in module.SWEEPS:
             yield from sweep.cases(module.__name__.rpartition(".")[2])

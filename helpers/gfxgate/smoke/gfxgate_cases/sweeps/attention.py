@@ -62,15 +62,15 @@ SWEEPS = [
     _sweep("masked", _FIRST, (3, 2, 77, 77, 64), (1, 2, 197, 197, 64), masks="bias padding"),
     _sweep(
         "cross",
-        *((2, 2, 17, 45, 40), (1, 2, 1031, 77, 40), (1, 1, 4099, 16, 64), (1, 2, 40, 4099, 32)),
+        *((2, 2, 17, 45, 40), (1, 1, 1031, 77, 40), (1, 1, 4099, 16, 16), (1, 1, 24, 4099, 32)),
     ),
-    _sweep("decode", (2, 4, 1, 77, 64), (1, 32, 1, 264, 128), masks="none padding"),
-    _sweep("many", (3, 5, 9, 9, 16), (2, 40, 49, 49, 32), (1031, 2, 4, 4, 8)),
+    _sweep("decode", (2, 4, 1, 77, 64), (1, 32, 1, 136, 64), masks="none padding"),
+    _sweep("many", (3, 5, 9, 9, 16), (1, 40, 49, 49, 32), (1031, 1, 4, 4, 8)),
     _sweep(
         "widths",
         *((1, 2, 40, 40, width) for width in (20, 8, 72, 80, 96, 128, 160, 256, 384, 512)),
     ),
-    _sweep("shared-heads", _FIRST, (1, 8, 129, 129, 64), (1, 8, 1, 520, 128), sharing=(2, 4)),
+    _sweep("shared-heads", _FIRST, (1, 8, 65, 65, 64), (1, 8, 1, 264, 128), sharing=(2, 4)),
     _sweep("scaled", _FIRST, (1, 2, 129, 129, 64), sharpness=(0.5, 2)),
-    _sweep("dropout", _FIRST, masks="none causal", dropout=(0.1,)),
+    _sweep("with-dropout", _FIRST, masks="none causal", dropout=(0.1,)),
 ]

@@ -139,4 +139,12 @@ SWEEPS = [
     Sweep("masked_scatter", lambda new: new().masked_scatter(new.mask(), new()), FEW_ROWS[:-1]),
     Sweep("embedding", _embed, _TABLES, {"padding_idx": (None, 0, None)}, backward=True),
     Sweep("embedding_bag", _embed_bags, _TABLES[:6], {"mode": ("sum", "mean")}),
+    Sweep(
+        "embedding_bag-backward",
+        _embed_bags,
+        _TABLES[:6],
+        {"mode": ("sum", "mean", "max")},
+        dtypes=[float32],
+        backward=True,
+    ),
 ]

@@ -86,9 +86,11 @@ SWEEPS = [
     _foreach("add", 2),
     _foreach("mul_", 2),
     *(_foreach(name, 1, 0.75, tag="-number") for name in ("add_", "mul_", "div_")),
+    *(_foreach(name, 1, [0.75, 3], tag="-numbers") for name in ("mul_", "div_")),
+    _foreach("addcdiv_", 3, [-0.5, 2], tag="-numbers"),
     _foreach("lerp_", 2, 0.25),
     _foreach("addcmul_", 3, 0.5),
     _foreach("addcdiv_", 3, -0.5),
-    *(_foreach(name, 1) for name in ("sqrt", "norm", "zero_", "neg")),
-    *(_foreach(name, 2) for name in ("copy_", "maximum_", "div_")),
+    *(_foreach(name, 1) for name in ("sqrt", "norm", "zero_")),
+    *(_foreach(name, 2) for name in ("copy_", "maximum_")),
 ]

@@ -83,7 +83,7 @@ def _require_target(device: str, feature: str, targets: Any) -> None:
     if device != "cpu" and torch.version.hip:
         target = torch.cuda.get_device_properties(device).gcnArchName.partition(":")[0]
         if target not in targets:
-            raise SkipTest(f"PyTorch does not support {feature} on {target}")
+            raise SkipTest(f"{target} is not known to support {feature}")
 
 
 def _int8(device: str, dtype: Any) -> None:
