@@ -1,0 +1,115 @@
+"""The table of kernels covers what it says, and skips what a chip cannot do."""
+
+import itertools
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import SkipTest
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "helpers" / "gfxgate" / "inside"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "helpers" / "gfxgate" / "smoke"))
+
+import pytest
+import torch
+
+import test_smoke_kernels
+from gfxgate_aten import Checker, WrongResult
+from gfxgate_aten.mismatches import layout_of
+from gfxgate_cases import Case, sweeps
+from gfxgate_cases.sweeps.operands import Operands
+
+SWEEPS = [sweep for area in sweeps.AREAS for sweep in area.SWEEPS]
+CASES = {case.name: case for case in sweeps.cases()}
+
+
+def test_each_case_has_its_own_name_and_a_test_function():
+    assert len(CASES) == sum(len(sweep.dtypes) for sweep in SWEEPS)
+    assert all(hasattr(test_smoke_kernels, f"test_{case.area}") for case in CASES.values())
+
+
+def test_every_two_values_of_a_sweep_meet():
+    for sweep in SWEEPS:
+        factors = {"size": sweep.sizes, "dtype": sweep.dtypes, "layout": sweep.layouts}
+        factors |= {
+            f"option {name}": one for name, one in {**sweep.options, **sweep.crossed}.items()
+        }
+        points = [
+            point._asdict() | {f"option {name}": value for name, value in point.options.items()}
+            for point in sweep.points()
+        ]
+        for one, other in itertools.combinations(factors, 2):
+            met = [(point[one], point[other]) for point in points]
+            wanted = itertools.product(factors[one], factors[other])
+            assert [pair for pair in wanted if pair not in met] == [], sweep.name
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "seen"),
+    [
+        ("plain", (5, 7), ""),
+        ("transposed", (3, 5, 7), "transposed"),
+        ("transposed", (2, 3, 5, 7), "channels-last"),
+        ("sliced", (5, 7), "strided"),
+        ("stepped", (7,), "strided"),
+        ("unaligned", (5, 7), "unaligned"),
+        ("plain", (3, 2**20), ""),
+    ],
+)
+def test_an_operand_has_its_layout_and_random_values(layout, shape, seen):
+    x = Operands("cpu", shape, torch.float32, layout)()
+    assert (x.shape, layout_of(x)) == (shape, seen)
+    assert x.flatten()[-7:].unique().numel() == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "supported", "unsupported"),
+    [
+        ("int-mm-int8", "gfx90a:sramecc+:xnack-", "gfx1030"),
+        ("scaled-mm-float8_e4m3fn", "gfx1201", "gfx942"),
+        ("scaled-mm-float8_e4m3fnuz", "gfx942", "gfx1100"),
+    ],
+)
+def test_what_a_chip_lacks_is_a_skip(monkeypatch, name, supported, unsupported):
+    gpu, tried = SimpleNamespace(gcnArchName=unsupported), []
+    monkeypatch.setattr(torch.version, "hip", "7.1")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: gpu)
+    monkeypatch.setattr(sweeps.sweep.Sweep, "_try", lambda *point: tried.append(point))
+    with pytest.raises(SkipTest, match=f"{unsupported} is not known to support"):
+        CASES[name].body("cuda")
+    assert not tried
+    gpu.gcnArchName = supported
+    CASES[name].body("cuda")
+    assert tried
+
+
+@pytest.mark.parametrize(
+    ("asked", "outcome"), [("64.00 MiB", SkipTest), ("100.00 GiB", torch.OutOfMemoryError)]
+)
+def test_a_full_gpu_is_a_skip_but_an_absurd_request_is_not(asked, outcome):
+    def body(device):
+        raise torch.OutOfMemoryError(f"HIP out of memory. Tried to allocate {asked}.")
+
+    with pytest.raises(outcome):
+        Case("product", "large", body).run("cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "operator", "spoil"),
+    [
+        ("normal_-bfloat16", "normal", lambda out: out.mul_(1.2)),
+        ("uniform_-float16", "uniform", lambda out: out[..., -1].fill_(torch.nan)),
+        ("dropout-float32", "bernoulli", lambda out: out.fill_(1)),
+        ("randperm-int64", "randperm", lambda out: out[0].copy_(out[1])),
+        ("multinomial-float32", "multinomial", lambda out: out[-1].zero_()),
+    ],
+)
+def test_wrong_random_numbers_are_found(name, operator, spoil):
+    class Spoiling(Checker):
+        def execute(self, call, args, kwargs):
+            result = super().execute(call, args, kwargs)
+            if call.name == operator:
+                spoil(result)
+            return result
+
+    with pytest.raises(WrongResult, match="drew wrong numbers"):
+        CASES[name].run("cpu", Spoiling("cpu"))
