@@ -2,10 +2,7 @@
 
 import math
 import runpy
-import sys
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "helpers" / "gfxgate" / "inside"))
 
 import pytest
 import torch

@@ -1,13 +1,8 @@
 """The table of kernels covers what it says, and skips what a chip cannot do."""
 
 import itertools
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import SkipTest
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "helpers" / "gfxgate" / "inside"))
-sys.path.insert(0, str(Path(__file__).parents[2] / "helpers" / "gfxgate" / "smoke"))
 
 import pytest
 import torch

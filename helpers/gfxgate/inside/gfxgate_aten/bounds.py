@@ -47,8 +47,8 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
     noise, absolute = 1.0, 0.0
 
     if name in families.PRODUCTS or name in families.CONVOLUTIONS:
-        # A split sum may round to 16 bits after each 64 terms, and flush what is subnormal.
-        noise = min(max(1, math.sqrt(length) / 20), 8) if narrow else 1
+        # A split sum may round to 16 bits 16 times, or after each 64 terms, and flush subnormals.
+        noise = min(max(2, math.sqrt(length) / 20), 8) if narrow and length >= 64 else 1
         absolute = info.tiny / 2
         if name in families.CONVOLUTIONS:
             noise = max(noise, 2) if narrow else _WINOGRAD_NOISE

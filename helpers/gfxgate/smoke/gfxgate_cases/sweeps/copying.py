@@ -75,7 +75,7 @@ SWEEPS = [
     Sweep("flip", applying(torch.flip), FEW_ROWS, {"dims": ([-1], [0], [0, 1])}),
     Sweep("roll", applying(torch.roll, 3), FEW_ROWS, {"dims": (-1, 0, 1)}),
     *each(torch, "tril triu", options={"diagonal": (0, 1, -2)}),
-    Sweep("slice", lambda new: new()[..., ::2], FEW_ROWS, backward=True),
+    Sweep("slice", lambda new: new()[..., ::2], ROWS, backward=True),
     Sweep("select", lambda new: new()[-1], FEW_ROWS, backward=True),
     Sweep("pad", applying(F.pad, (1, 2, 3, 0)), (*IMAGES, *FEW_ROWS[:-1]), {"value": (0, 1.5)}),
     *(

@@ -10,7 +10,7 @@ from gfxgate_cases.sweeps.sweep import IMAGES, Sweep, applying, wrong_on_the_cpu
 
 _VOLUMES = ((2, 4, 5, 7, 6), (1, 16, 4, 33, 33))
 _SEQUENCES = ((2, 6, 37), (1, 8, 4099))
-_ENLARGED = (*IMAGES[:4], (1, 4, 131, 133), (2, 72, 32, 32))
+_ENLARGED = (*IMAGES[:4], (1, 2, 259, 261), (2, 72, 32, 32))
 # (kernel, stride, padding)
 _WINDOWS = ((2, 2, 0), (3, 2, 1), (3, 1, 1))
 _BOTH = (False, True)
