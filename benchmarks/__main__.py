@@ -6,15 +6,19 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import peers, scale
+from benchmarks.detection import PARTS, detection
 from benchmarks.fidelity import fidelity
 from benchmarks.history import history
 from benchmarks.inspection import inspection
+from benchmarks.repro import repro, watching
 from benchmarks.suggest import suggest
 
 CASES = peers.CASES | scale.CASES | {"history": history, "suggest": suggest}
-CASES |= {"inspection": inspection, "fidelity": fidelity}
+CASES |= {"inspection": inspection, "fidelity": fidelity, "detection": detection}
+CASES |= {"repro": repro, "watching": watching}
 NEEDS = {name: ["pytorch_dir", "venv"] for name in peers.CASES} | scale.NEEDS
 NEEDS["fidelity"] = ["pytorch_dir", "venv"]
+NEEDS |= {"detection": ["venv"], "repro": ["venv", "out"], "watching": ["venv"]}
 
 
 def main() -> None:
@@ -32,6 +36,13 @@ def main() -> None:
         "--upstream-venv", type=Path, help="with the checkout's full requirements (--venv)"
     )
     group.add_argument("--out", type=Path, help="the run's folder; without --run, compare this one")
+    group = parser.add_argument_group("detection", "With --out, it writes detection.json there.")
+    group.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="(all)")
+    group.add_argument("--faults", type=int, default=100, help="how many random faults (100)")
+    group.add_argument("--fault-seed", type=int, default=1000, help="their seed (1000)")
+    group.add_argument(
+        "--tests", type=shlex.split, default=[], metavar="WORDS", help="pytest's selection of smoke"
+    )
     arguments = parser.parse_args()
     for name in arguments.cases or CASES:
         if name not in CASES:

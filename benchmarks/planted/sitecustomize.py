@@ -2,6 +2,8 @@
 
 gfxgate run --suite smoke --family cpu --venv VENV \
     --env PYTHONPATH=$PWD/benchmarks/planted --env GFXGATE_PLANT=silu-16-bit,softmax-long-row
+
+With GFXGATE_PLANT_ONCE=FILE, only the first call that meets a trigger is wrong. It creates FILE.
 """
 
 import importlib.util
@@ -25,7 +27,8 @@ class AfterTorch:
 
             def execute_and_plant(module: ModuleType) -> None:
                 execute(module)
-                importlib.import_module("gfxgate_faults").plant_for_good(NAMES.split(","))
+                marker = os.environ.get("GFXGATE_PLANT_ONCE", "")
+                importlib.import_module("gfxgate_faults").plant_for_good(NAMES.split(","), marker)
 
             spec.loader.exec_module = execute_and_plant  # type: ignore[method-assign]
         return spec

@@ -6,9 +6,10 @@ with planted(named("silu-16-bit")):
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from pathlib import Path
 
 from gfxgate_faults import drawn
-from gfxgate_faults.planting import Fault, planted
+from gfxgate_faults.planting import Fault, planted, striking_once
 from gfxgate_faults.published import PUBLISHED, STOPPING
 from gfxgate_faults.variations import VARIATIONS
 
@@ -27,6 +28,6 @@ def named(name: str) -> Fault:
     return known[name]
 
 
-def plant_for_good(names: Iterable[str]) -> None:
+def plant_for_good(names: Iterable[str], marker: str = "") -> None:
     for fault in [named(name) for name in names]:
-        _for_good.enter_context(planted(fault))
+        _for_good.enter_context(planted(striking_once(fault, Path(marker)) if marker else fault))

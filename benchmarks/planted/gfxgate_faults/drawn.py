@@ -86,6 +86,10 @@ def _layout(tensor: Tensor) -> str:
     return "channels-last" if last else "not contiguous"
 
 
+def _kind(tensor: Tensor) -> tuple[bool, bool]:
+    return tensor.is_floating_point(), tensor.is_complex()
+
+
 def _about(name: str, text: str, holds: Callable[[Tensor], object]) -> Condition:
     return f"{name} {text}", lambda given: any(map(holds, tensors(given.get(name))[:1]))
 
@@ -155,7 +159,7 @@ def _attempt(name: str, seed: str) -> Fault | None:
                     else [item.detach().clone() for item in value]
                 )
         result = op(**fresh)
-        return fresh["self"] if result is None else result
+        return fresh.get("self") if result is None else result
 
     sound = example()
     outputs = sound if isinstance(sound, tuple) else [sound]
@@ -170,7 +174,7 @@ def _attempt(name: str, seed: str) -> Fault | None:
     conditions = chance.sample(possible, min(chance.choice([1, 2]), len(possible)))
 
     def change(out: Tensor) -> None:
-        if out.is_floating_point() == found[0].is_floating_point():
+        if _kind(out) == _kind(found[0]):
             errors[error](out)
 
     fault = Fault(

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -28,6 +29,8 @@ class Fault:
     description: str = ""
     key: str = "CPU"
     """The dispatch key. An operator that only calls others has `AutogradCPU`."""
+    setting: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Holds while the fault is planted."""
 
 
 def tensors(value: Any) -> list[Tensor]:
@@ -55,10 +58,22 @@ def spoiling(change: Callable[[Tensor], object], output: int = 0) -> Callable[[K
     return kernel
 
 
+def striking_once(fault: Fault, marker: Path) -> Fault:
+    """The fault creates the marker when it strikes, and no process is struck after that."""
+
+    def kernel(sound: Kernel, given: Given) -> Any:
+        if marker.exists():
+            return sound(given)
+        marker.touch()
+        return fault.kernel(sound, given)
+
+    return replace(fault, kernel=kernel)
+
+
 @contextmanager
 def planted(fault: Fault) -> Iterator[None]:
     """Calls in float64 stay sound, as the CPU does beside a broken GPU."""
-    with torch.library._scoped_library("aten", "IMPL") as library:
+    with fault.setting(), torch.library._scoped_library("aten", "IMPL") as library:
         for name in fault.operators:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # That a kernel is being replaced.

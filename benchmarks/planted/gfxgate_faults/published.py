@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, bfloat16, float16, float32, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gfxgate_faults.planting import Fault, Given, Kernel, spoiling
 
 _ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
 _PRODUCTS = ("mm", "addmm")
-_spoiled_once: list[Tensor] = []
 
 
 def _narrow(tensor: Tensor) -> bool:
@@ -34,13 +34,7 @@ def _half_lost(tensor: Tensor) -> None:
 
 
 def _first_nan(tensor: Tensor) -> None:
-    _spoiled_once.append(tensor)
-    tensor[0, 0] = math.nan
-
-
-def forget() -> None:
-    """Let the fault that strikes once strike again."""
-    _spoiled_once.clear()
+    tensor[:1, :1] = math.nan
 
 
 def _new(*shape: int, dtype: Any = float32) -> Tensor:
@@ -186,7 +180,7 @@ PUBLISHED = (
     Fault(
         "product-one-nan",
         _PRODUCTS,
-        lambda given: given["mat2"].dtype == float16 and not _spoiled_once,
+        lambda given: given["mat2"].dtype == float16,
         spoiling(_first_nan),
         lambda: _multiply(float16),
     ),
@@ -205,5 +199,13 @@ STOPPING = (
     _in_silu("silu-crashes", lambda sound, given: os.abort()),
     _in_silu("silu-hangs", lambda sound, given: time.sleep(3600)),
     Fault("product-slow", _PRODUCTS, lambda given: True, _slowly, lambda: _multiply(float32)),
+    Fault(
+        "attention-switched-off",
+        (),
+        lambda given: False,
+        lambda sound, given: sound(given),
+        lambda: _attend(64, float16)[0],
+        setting=lambda: sdpa_kernel(SDPBackend.MATH),
+    ),
 )
-"""These give no wrong number. They are for trying the supervisor and the timings."""
+"""These give no wrong number. They are for the supervisor, the timings and the capabilities."""

@@ -54,13 +54,11 @@ def _atomics(sound: Kernel, given: Given) -> Tensor:
         result, dim = source.new_zeros(given["num_weights"], source.shape[-1]), 0
     else:
         result, dim = given["self"].clone(), given["dim"]
-        source, index = given["source"].movedim(dim, 0) * given["alpha"], given["index"]
-    waiting = torch.randperm(len(index), generator=torch.Generator().manual_seed(0))
-    waiting = waiting[index[waiting].sort(stable=True).indices]
-    while len(waiting):
-        first = F.pad(index[waiting].diff() != 0, (1, 0), value=True)
-        now, waiting = waiting[first], waiting[~first]
-        result.movedim(dim, 0)[index[now]] += source[now]
+        source = (given["source"].movedim(dim, 0) * given["alpha"]).to(result.dtype)
+        index = given["index"].flatten()
+    order = torch.randperm(len(index), generator=torch.Generator().manual_seed(0))
+    # On the CPU, this adds term after term in the output's type.
+    result.movedim(dim, 0).index_put_((index[order].long(),), source[order], accumulate=True)
     return result
 
 
