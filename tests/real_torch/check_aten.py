@@ -3,6 +3,7 @@
 import math
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -143,6 +144,52 @@ def test_sums_of_small_integers_must_be_exact():
     a = torch.randint(-1, 2, (64, 128)).to(bfloat16)
     assert not error_of(aten.mm.default, a, a.T)
     assert error_of(aten.mm.default, a, a.T, spoil=lambda out: out[3, 3].add_(1)) == "element"
+    assert not error_of(aten.mm.default, a, a.T, spoil=lambda out: out.add_(1e-6))
+
+
+def test_products_of_8_bits_and_of_groups_have_formulas():
+    eight, scale = new(32, 32, dtype=torch.float8_e4m3fn), torch.tensor(0.5)
+    small = torch.randint(-9, 9, (32, 32), dtype=torch.int8)
+    ends = torch.tensor([5, 32], dtype=torch.int32)
+    for op, args in {
+        aten._scaled_mm.default: (eight, eight.T, scale, scale, None, None, bfloat16),
+        aten._int_mm.default: (small, small.T),
+        aten._grouped_mm.default: (new(32, 16), new(2, 8, 16).mT, ends),
+    }.items():
+        assert not error_of(op, *args)
+        assert error_of(op, *args, spoil=lambda out: out[-1].neg_()) == "element"
+
+
+@pytest.fixture
+def amd_gpu(monkeypatch):
+    """Every call counts as one on an AMD GPU, whose target a test may change."""
+    gpu = SimpleNamespace(gcnArchName="gfx942")
+    monkeypatch.setattr(Call, "on_gpu", True)
+    monkeypatch.setattr(torch.version, "hip", "7.1")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: gpu)
+    return gpu
+
+
+def test_tf32_is_right_only_where_the_program_allows_it(amd_gpu, monkeypatch):
+    a = new(*ROWS)
+    call, rounded = Call.before(aten.mm.default, (a, a.T)), a.half().float() @ a.half().float().T
+    assert "BLAS" in verify(call, rounded).backend
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    assert not verify(call, rounded)
+
+
+def test_only_gfx90a_may_flush_the_probabilities_of_many_keys(amd_gpu):
+    query, key, value, grad = (new(1, 1, n, 32, dtype=float16) for n in (256, 4099, 4099, 256))
+    query *= 2
+    saved = aten._scaled_dot_product_flash_attention_for_cpu(query, key, value)
+    op = aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+    args = grad, query, key, value, *saved, 0.0, False
+    weights = (query.float() @ key.float().mT / 32**0.5).softmax(-1)
+    flushed = weights * (weights >= torch.finfo(float16).tiny)
+    result = None, None, (flushed.mT @ grad.float()).half()
+    assert verify(Call.before(op, args), result).output == "grad_value"
+    amd_gpu.gcnArchName = "gfx90a:sramecc+:xnack-"
+    assert not verify(Call.before(op, args), result)
 
 
 def test_any_index_among_ties_is_right_but_no_other_and_none_twice():

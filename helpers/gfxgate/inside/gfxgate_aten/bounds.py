@@ -18,6 +18,8 @@ _FLOAT32, _BFLOAT16, _FLOAT16 = 2.0**-24, 2.0**-8, 2.0**-11
 _ROUNDINGS_OF_FUNCTIONS = 128
 # Winograd's transforms for 6x6 tiles amplify float32's errors about a thousand times.
 _WINOGRAD_NOISE = 16
+# Matrix units need not round as IEEE 754 does, so even a sum of integers may be a little off.
+_NEAR_INTEGER = 2.0**-10
 
 
 def roundoff(dtype: Any) -> float:
@@ -36,7 +38,7 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
 
     rounding = _rounding(call, dtype)
     if name in families.SUMS_OF_INPUTS and _sums_fit(call, inputs, output, rounding):
-        return Bound(roundoff(dtype) / 4, info.tiny, info.max, exact=True)
+        return Bound(roundoff(dtype) / 4, info.tiny, info.max, exact=True, absolute=_NEAR_INTEGER)
 
     length = _length_of_sums(call, output)
     # float64 is its own reference, which errs as much.
