@@ -66,9 +66,7 @@ def render(report: Report) -> str:
         causes=[(cause, listing) for cause, listing in causes if listing.rows],
         failures_left_out=sum(listing.left_out for _, listing in causes),
         notices=notices,
-        kinds=dict.fromkeys(
-            [*report.statuses, *Outcome, *Notice, *["lost"] * bool(report.lost_tests)]
-        ),
+        kinds=dict.fromkeys([*report.statuses, *Outcome, *Notice]),
         channels=sorted(channels, key=versions.channel_order),
         grid=_grid(report),
         rules=_rules(report),

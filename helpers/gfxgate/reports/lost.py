@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gfxgate.records import label
 from gfxgate.results import measured
 from gfxgate.results.losses import Losses
+from gfxgate.text import count
 
 
 @dataclass
@@ -16,10 +17,13 @@ class LostGroup:
     reason: str
     whole_file: bool
     cells: list[str] = field(default_factory=list)
-    tests: dict[str, None] = field(default_factory=dict)
-    """The distinct ids."""
+    tests: set[str] = field(default_factory=set)
     total: int = 0
     """A test counts once for each cell that lost it."""
+
+    @property
+    def size(self) -> str:
+        return "all " * self.whole_file + count(len(self.tests), "test")
 
 
 def tests_by_file_and_reason(cells: Iterable[tuple[str, Losses]]) -> list[LostGroup]:
@@ -30,7 +34,7 @@ def tests_by_file_and_reason(cells: Iterable[tuple[str, Losses]]) -> list[LostGr
             key = label(one.file, one.variant), one.reason, one.whole_file
             group = groups.setdefault(key, LostGroup(*key))
             group.cells.append(name)
-            group.tests |= dict.fromkeys(one.tests)
+            group.tests.update(one.tests)
             group.total += len(one.tests)
     return sorted(groups.values(), key=lambda group: (not group.whole_file, -group.total))
 

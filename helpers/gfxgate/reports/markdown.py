@@ -115,8 +115,7 @@ def _notice(report: Report, notice: Notice) -> Iterator[str]:
 def _losses(report: Report) -> Iterator[str]:
     groups = report.lost_tests
     lines = [
-        f"{code(one.file)}, {'all ' * one.whole_file}{count(len(one.tests), 'test')}"
-        f"{_in(report, one.cells)}: {code(one.reason)}"
+        f"{code(one.file)}, {one.size}{_in(report, one.cells)}: {code(one.reason)}"
         for one in groups
     ]
     yield from _listed("Tests that no longer run", lines, sum(one.total for one in groups))

@@ -7,18 +7,18 @@ from functools import cached_property
 from urllib.parse import quote
 
 from gfxgate import commands
-from gfxgate.records import Rule, Run, Verdict, label
+from gfxgate.records import Run, Verdict, label
 from gfxgate.reports import lost
+from gfxgate.reports.cells import CellReport as CellReport
 from gfxgate.reports.index import Listed, ResultIndex
 from gfxgate.results.baseline import CellBaseline, Change
 from gfxgate.results.causes import Signature, error_of, pattern_of, signature_of
-from gfxgate.results.judgement import INSPECTED_ONLY, Judged
+from gfxgate.results.judgement import Judged
 from gfxgate.results.outcomes import FAILURES, Attempt, Outcome, Result
 from gfxgate.results.tracebacks import text_of
-from gfxgate.results.verdict import coverage_in, executed, worst
+from gfxgate.results.verdict import worst
 from gfxgate.results.wheels import INSPECTED, WAIVED
 from gfxgate.results.wrong_calls import WrongCall, shared_traits, wrong_call
-from gfxgate.rules.conditions import inherited
 from gfxgate.text import Word, count, first_line, shell_command
 
 
@@ -70,81 +70,6 @@ _STATUS_OF = {
     None: Status.NEVER_COMPARED,
 }
 _LISTED_FIRST = {status: rank for rank, status in enumerate([*Status, None])}
-
-
-@dataclass
-class CellReport:
-    run: Run
-    folder: str = ""
-    """Its own folder, relative to the page."""
-    waived: bool = False
-    new: int = 0
-    """How many of its failures are new."""
-    logs: dict[str, list[str]] = field(default_factory=dict)
-    """For each file and variant, the workers that ran it."""
-    reviewed: Judged | None = None
-    """Only `gfxgate report` holds a run against a matrix and a baseline."""
-
-    @cached_property
-    def judged(self) -> Judged:
-        return self.reviewed or Judged.alone(self.run)
-
-    @property
-    def name(self) -> str:
-        return self.run.cell.name
-
-    @property
-    def verdict(self) -> str:
-        """The word for its state: the gate's verdict, `waived` or `inspected`."""
-        if self.judged.verdict is Verdict.PASSED:
-            return INSPECTED if self.run.cell.is_inspection else Verdict.PASSED.value
-        return WAIVED if self.waived else self.judged.verdict.value
-
-    @property
-    def reason(self) -> str:
-        judged = self.judged
-        if self.verdict == INSPECTED:
-            return f"{INSPECTED_ONLY}: its files were read, and no kernel ran"
-        return f"{judged.verdict}: {judged.reason}" if self.verdict == WAIVED else judged.reason
-
-    @property
-    def executed(self) -> int:
-        return executed(self.run.counts)
-
-    @property
-    def total(self) -> int:
-        return sum(self.run.counts.values())
-
-    @property
-    def share(self) -> str:
-        """How much of it really ran, or what a run under --budget covered."""
-        if not self.total or self.run.cell.is_inspection:
-            return ""
-        part = ", in a part of the suite" if self.run.selection.narrowed else ""
-        return coverage_in(self.run) or f"{self.executed:,} of {self.total:,} ran{part}"
-
-    @property
-    def caption(self) -> str:
-        """The short line of its tile."""
-        parts = []
-        if failures := sum(self.run.counts.get(outcome, 0) for outcome in FAILURES):
-            parts.append(count(failures, "failure") + (f", {self.new:,} new" if self.new else ""))
-        if lost_tests := sum(len(one.tests) for one in self.judged.losses.tests):
-            parts.append(f"{count(lost_tests, 'test')} lost")
-        if failures and not (lost_tests or self.run.cell.is_inspection):
-            narrowed = self.run.selection.narrowed
-            parts.append("a part ran" if narrowed else f"{100 * self.executed // self.total}% ran")
-        elif not failures:
-            parts.append(self.share if self.verdict == Verdict.PASSED else self.reason)
-        return " · ".join(parts)
-
-    @property
-    def rule_hits(self) -> Iterator[tuple[Rule, int]]:
-        rules = (rule for rule in self.run.rules if rule.source in self.run.rule_hits)
-        return ((rule, self.run.rule_hits[rule.source]) for rule in rules)
-
-    def is_inherited(self, rule: Rule) -> bool:
-        return inherited(rule, self.run.version)
 
 
 @dataclass(frozen=True)
@@ -325,7 +250,7 @@ class Report:
 
     @property
     def changes(self) -> str:
-        """Such as `2 new failures, 1 fixed; 30 known failures do not count`, under --new-only."""
+        """Such as `2 new failures, 1 fixed; 30 known failures not counted`, under --new-only."""
         statuses = self.statuses
         others = {
             "never compared": statuses.get(Status.NEVER_COMPARED),
@@ -376,7 +301,7 @@ def by_cause(findings: Iterable[Finding]) -> list[Cause]:
 
 
 def by_test(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The findings of each test, across cells. Another status, date or error parts them."""
+    """The findings of each test, across cells. They share a status, a date and an error."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         error = pattern_of(finding.error) if finding.result.attempts else ""

@@ -112,8 +112,7 @@ def _losses(report: Report) -> Iterator[str]:
     if groups:
         yield f"Tests that no longer run ({sum(one.total for one in groups):,}):"
     for one in groups[:_MOST_CAUSES]:
-        tests = f"{'all ' * one.whole_file}{count(len(one.tests), 'test')}"
-        yield f"  {one.file}, {tests}{_in(report, one.cells)}: {one.reason}"
+        yield f"  {one.file}, {one.size}{_in(report, one.cells)}: {one.reason}"
     if rest := groups[_MOST_CAUSES:]:
         yield f"  and {sum(one.total for one in rest):,} more, which report.html lists"
     yield from (f"Worse{_in(report, [cell])}: {line}" for cell, line in report.lost_abilities)
