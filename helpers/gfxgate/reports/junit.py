@@ -8,22 +8,21 @@ from pathlib import Path
 
 from gfxgate import files, ids
 from gfxgate.records import Run, label
-from gfxgate.results.outcomes import Outcome, Result
+from gfxgate.results.outcomes import Kind, Outcome, Result
 from gfxgate.text import first_line, printable
 
 _HEAD, _FOOT = (
     b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="gfxgate">\n',
     b"</testsuites>\n",
 )
-_ELEMENTS = {
-    Outcome.FAILED: "failure",
-    Outcome.CRASHED: "error",
-    Outcome.TIMED_OUT: "error",
-    Outcome.SKIPPED: "skipped",
-    Outcome.DESELECTED: "skipped",
-    Outcome.XFAILED: "skipped",
-    Outcome.NOT_RUN: "skipped",
+_BY_KIND = {
+    Kind.FAILED: "failure",
+    Kind.DIED: "error",
+    Kind.SKIPPED: "skipped",
+    Kind.NOT_RUN: "skipped",
 }
+_ELEMENTS = {one: _BY_KIND[one.kind] for one in Outcome if one.kind is not Kind.OK}
+_ELEMENTS[Outcome.XFAILED] = "skipped"
 
 
 def write(path: Path, run: Run, results: Sequence[Result]) -> None:
