@@ -38,9 +38,9 @@ def available(device: str) -> dict[str, Callable[[str], None]]:
     amd = bool(torch.version.hip)
     return common | {
         "efficient-attention": partial(_attention, "mem_efficient"),
-        "rocblas" if amd else "cublas": partial(_blas, "cublas"),
-        "hipblaslt" if amd else "cublaslt": partial(_blas, "cublaslt"),
-        **({"ck-gemm": partial(_blas, "ck")} if amd else {}),
+        "rocblas" if amd else "cublas": partial(_blas, "cublas", 1),
+        "hipblaslt" if amd else "cublaslt": partial(_blas, "cublaslt", 2),
+        **({"ck-gemm": partial(_blas, "ck", 3)} if amd else {}),
         "miopen" if amd else "cudnn": _convolution_library,
         "magma": _magma,
         "triton": _triton,
@@ -93,13 +93,16 @@ def _has_fused_attention(node: Any) -> bool:
     )
 
 
-def _blas(library: str, device: str) -> None:
-    x = torch.ones(256, 256, device=device, dtype=torch.float16)
+def _blas(library: str, value: int, device: str) -> None:
+    """Each library has its own `value`, so that an unwritten output cannot hold its answer."""
+    # Composable Kernel's float16 product is compiled out on Instinct chips.
+    dtype = torch.float32 if library == "ck" else torch.float16
+    x = torch.full((256, 256), value, device=device, dtype=dtype)
     setting = torch.backends.cuda.preferred_blas_library
     with _preferring(setting, library), warnings.catch_warnings():
         # When hipBLASLt fails, torch only warns, and calls rocBLAS.
         warnings.filterwarnings("error", ".*Will attempt to recover")
-        _require(x @ x, 256)
+        _require(x @ x, 256 * value**2)
 
 
 def _float8(device: str) -> None:
@@ -166,6 +169,7 @@ def _collective(backend: str, device: str) -> None:
         raise Missing("the wheel was built without it")
     if sys.platform == "linux":  # A group of one needs no network.
         os.environ.setdefault(f"{backend.upper()}_SOCKET_IFNAME", "lo")
+    os.environ.setdefault("HSA_NO_SCRATCH_RECLAIM", "1")  # RCCL demands it on old firmware.
     group.init_process_group(backend, store=group.FileStore("store", 1), rank=0, world_size=1)
     x = torch.ones(8, device=device)
     group.all_reduce(x)
