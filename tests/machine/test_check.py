@@ -106,6 +106,19 @@ def test_failures_and_hangs_cost_one_test_and_the_run_serves_other_commands(desk
     assert desk.gfxgate("replay", "--out", "again").exits(0).record["capabilities"] == {}
 
 
+def test_wrong_calls_are_named_with_what_they_share(desk):
+    message = "aten.mm gave a wrong result\ncall: mm\noutput: 0\nerror: 5%\ntraits: bfloat16"
+    hook = f"""
+if 'worker' in sys.argv[0]:
+    import math
+    class WrongResult(AssertionError): pass
+    def fsum(_): raise WrongResult({message!r})
+    math.fsum = fsum
+"""
+    desk.write("machine/import.py", hook)
+    desk.gfxgate("check").exits(1, "2 failed (only bfloat16)", "test_matmul: aten.mm is wrong")
+
+
 def test_a_crash_in_a_test_costs_that_test(desk):
     hook = "if 'worker' in sys.argv[0]: import math, faulthandler; math.fsum = lambda _: faulthandler._read_null()"
     desk.write("machine/import.py", hook)

@@ -11,6 +11,7 @@ from gfxgate.machine.mistakes import Mistake
 from gfxgate.records import Gpu, Record, Run, Timing, Verdict
 from gfxgate.results import measured
 from gfxgate.results.outcomes import FAILURES, Outcome, Result
+from gfxgate.results.wrong_calls import shared_traits, wrong_call
 from gfxgate.text import duration, first_line, some
 
 _SPEEDS = ("matmul-float32", "matmul-float16", "attention", "conv2d")
@@ -87,7 +88,7 @@ class Check(Record, frozen=True, kw_only=True):
             capability_notes=reasons,
             timings=run.timings,
             mistakes=tuple(mistakes),
-            stop=run.stop.message if run.stop else "",
+            stop="interrupted" if run.interrupted else run.stop.message if run.stop else "",
             warnings=run.warnings,
             seconds=run.seconds,
             run=str(folder),
@@ -173,10 +174,15 @@ def _area_of(test: str) -> str:
 def _rows_of(area: Area) -> Iterator[tuple[str, str]]:
     tally = ", ".join(f"{number:,} {outcome}" for outcome, number in area.counts.items())
     mark = {"passed": "ok", "failed": "FAILED"}.get(area.status, area.status)
-    why = f" ({first_line(area.skip_reasons[0], 60)})" if area.status == "skipped" else ""
-    yield area.name, f"{mark}: {tally}{why}"
+    if area.status == "skipped":
+        remark = first_line(area.skip_reasons[0], 60)
+    else:
+        remark = shared_traits(failure.message for failure in area.failures)
+    yield area.name, f"{mark}: {tally}" + (f" ({remark})" if remark else "")
     for failure in area.failures[:_MOST_FAILURES]:
-        yield "", f"{ids.name_of(failure.id) or failure.id}: {first_line(failure.message, 160)}"
+        call = wrong_call(failure.message)
+        what = f"{call.operator} is wrong" if call else first_line(failure.message, 160)
+        yield "", f"{ids.name_of(failure.id) or failure.id}: {what}"
 
 
 def _section(heading: str, rows: Sequence[tuple[str, str]]) -> Iterator[str]:

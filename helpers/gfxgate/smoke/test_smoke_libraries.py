@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from gfxgate_cases import case
+from runtime import test_device_keeps_a_large_buffer, test_pinned_copy_on_a_side_stream  # noqa: F401
 
 # The largest error allowed, as a part of the reference's largest value.
 TOLERANCES = {
@@ -62,25 +63,10 @@ def require_equal(got: Any, expected: Any) -> None:
     case.require_close(got, expected, rtol=0, atol=0)
 
 
-def test_device_keeps_a_large_buffer(device: str) -> None:
-    count = 1 << 25
-    require_equal(torch.arange(count, device=device).sum().item(), count * (count - 1) // 2)
-
-
 @over(*TOLERANCES, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
 def test_strided_copy(device: str, dtype: Any) -> None:
     x = torch.randint(0, 100, (257, 129)).to(dtype)
     require_equal(x.t()[::2].to(device).t().contiguous().cpu(), x[:, ::2])
-
-
-def test_pinned_copy_on_a_side_stream(device: str) -> None:
-    if device == "cpu":
-        pytest.skip("needs a GPU")
-    x, stream = torch.randn(1 << 20).pin_memory(), torch.cuda.Stream()
-    with torch.cuda.stream(stream):
-        doubled = x.to(device, non_blocking=True) * 2
-    stream.synchronize()
-    require_equal(doubled.cpu(), x * 2)
 
 
 @over(*TOLERANCES)
