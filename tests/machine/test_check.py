@@ -100,7 +100,7 @@ def test_failures_and_hangs_cost_one_test_and_the_run_serves_other_commands(desk
     assert found["capability_notes"] == {"rccl": "it hangs for 8 s"}
     assert found["capabilities"]["rocblas"]
     assert found["mistakes"] == []
-    desk.gfxgate("issue").exits(0, "test_elementwise", "AssertionError: got")
+    desk.gfxgate("issue").exits(0, "test_elementwise", "WrongResult: got")
     desk.gfxgate("debug", test).exits(1, f"{test} failed", "require_close")
     (desk.machine / "sick-0").unlink()
     assert desk.gfxgate("replay", "--out", "again").exits(0).record["capabilities"] == {}

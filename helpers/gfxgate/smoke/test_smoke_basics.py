@@ -11,10 +11,17 @@ import torch
 ROWS = [[math.sin(7 * row + column) for column in range(16)] for row in range(16)]
 
 
+class WrongResult(AssertionError):
+    """A device computed a wrong number. gfxgate knows it by this name, and no retry excuses it."""
+
+    __module__ = "builtins"  # Messages then leave out the module, which the device check lacks.
+
+
 def require_close(got: list[list[float]], expected: list[list[float]]) -> None:
     for got_row, expected_row in zip(got, expected, strict=True):
         for value, reference in zip(got_row, expected_row, strict=True):
-            assert abs(value - reference) < 1e-4, f"got {value}, expected {reference}"
+            if not abs(value - reference) < 1e-4:
+                raise WrongResult(f"got {value}, expected {reference}")
 
 
 def test_copy_there_and_back(device: str) -> None:
