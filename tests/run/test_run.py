@@ -42,6 +42,14 @@ def test_a_green_run_fills_its_folder(lab):
         assert ran.read(name)
 
 
+def test_the_empty_file_that_a_killed_first_add_leaves_is_no_history(lab):
+    lab.tests(passing("one"))
+    lab.write("gfxgate.toml", "suites.core.files = ['test_a']")
+    empty = ("--history", lab.write("history.sqlite", ""))
+    ran = lab.run("--suite", "core", *empty).exits(0)
+    lab.gfxgate("gate", ran.folder, *empty).exits(0)
+
+
 def test_the_default_folder_is_new_each_time(lab):
     lab.tests(passing("one"))
     for _ in range(2):
@@ -235,3 +243,12 @@ def test_a_terminal_gets_a_live_display_with_the_time_left(lab):
             shown += chunk
     assert process.wait() == 0
     assert re.search(rb"\d of 10 tests, .* about .* left", shown)
+
+
+@linux_only
+def test_venv_takes_a_prefix_that_has_only_python3_as_usr_does(lab):
+    lab.tests(passing("one"))
+    python = lab.write("usr/bin/python3", f'#!/bin/sh\nexec "{lab.venv}/bin/python" "$@"\n')
+    python.chmod(0o755)
+    ran = lab.run("--venv", "usr").exits(0)
+    assert ran.outcomes == {"test_one": "passed"}
