@@ -118,7 +118,8 @@ def gather(judged: JudgedHistory, filters: RunFilter, cards: list[Card], linker:
         for cell in history.cells(filters)
     }
     nights = Nights(run.started for own in runs.values() for run, _ in own)
-    shown, cells, breaks = nights.shown, [], []
+    shown, cells = nights.shown, []
+    breaks: list[BreakRow] = []
     for cell, own in runs.items():
         recent = [pair for pair in own if nights.of(pair[0].started) >= shown[0]]
         entries = [_entry(*pair, nights, linker) for pair in recent]
