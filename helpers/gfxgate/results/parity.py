@@ -88,7 +88,7 @@ class Parity:
 
 
 def measure(cuda: Side, rocm: Side, categories: list[Category]) -> Parity:
-    """Tests are joined by id. One that upstream moved to another configuration is no gap."""
+    """Tests are joined by id. One that upstream moved to another configuration still agrees."""
     rocm_tests, cuda_tests = _best_by_config(rocm), _best_by_config(cuda)
     rows = []
     for test in cuda_tests | rocm_tests:
