@@ -69,6 +69,15 @@ def test_a_fixed_test_a_gone_one_and_builds_that_are_neighbours(nights):
     nights.history("test", f"{X}y").exits(2, "has no test", f"Did you mean '{X}'")
 
 
+def test_a_failure_that_a_flaky_rule_excused_dates_the_break_in_history_and_in_issue(nights):
+    nights.play(test_x="peeef")
+    (test,) = nights.ask("test", X)
+    assert (test["last_passed"]["build"], test["first_failed"]["build"]) == (build(1), build(2))
+    nights.gfxgate("issue", "runs/005", "--history", ".gfxgate/history.sqlite").exits(
+        0, f"Failing since: `{day(2)}", f"Last passed: `{day(1)}"
+    )
+
+
 def test_a_test_is_named_as_people_type_it(nights):
     nights.play(test_x="p", test_y="p")
     for words in (["TestA.test_x"], ["test_a.py", "TestA.test_x"], [f"pytorch/test/{X}"]):

@@ -184,6 +184,24 @@ def test_folders_a_chain_of_reports_and_the_history_agree(series, tmp_path, monk
                     assert passed == (cells[cell.suite]["verdict"] == "passed"), (night, cell)
 
 
+def test_reports_and_the_history_remember_accepted_drops_alike(series, tmp_path, monkeypatch):
+    monkeypatch.setattr(reports, "_write_pages", lambda *_: None)
+    file, chain = tmp_path / "history", EarlierRuns(Survey())
+    history, chance = history_of(file, []), random.Random(len(series.jobs))
+    for night in range(1, NIGHTS + 1):
+        policy = {"accept_drop": chance.random() < 0.6}
+        answers = [answer(series.review(night, one, **policy)) for one in (chain, history)]
+        assert answers[0] == answers[1], night
+        report = tmp_path / f"report{night}"
+        reports.write_review(report, series.review(night, chain, **policy))
+        chain = EarlierRuns(Survey.of([str(report)]))
+        history_of(file, series.paths(night, night))
+        # A report stands for the shards of a run that lacks one, and omits their earlier tries.
+        gaps = {kind for _, run in Attempts.of([str(report)]).shards for kind in run.gap_kinds}
+        if chance.random() < 0.5 and "missing-shard" not in gaps:
+            history_of(file, [report])
+
+
 def test_a_pruned_history_judges_the_last_night_alike(series, tmp_path):
     history = history_of(tmp_path / "history", series.paths(1, NIGHTS - 1))
     verdict, _ = answer(series.review(NIGHTS, history))
