@@ -27,6 +27,7 @@ def test_a_build_is_installed_and_inspected_with_no_gpu(lab, server):
     sound = lab.gfxgate(*job, "--out", "sound").exits(0, "inspected")
     assert sound.record["wheel"]["version"] == "2.10.0+rocm7.13.0a20260501"
     assert sound.outcomes["test_device_code[torch_hip-gfx1103]"] == "passed"
+    lab.gfxgate("gate", "sound").exits(4, "inspected, not tested", "no wheel was tested")
 
     publish(server, "2.10.0+rocm7.13.0a20260502", RDNA3[:2])
     gap = f"{TORCH_HIP} has no code for gfx1103"

@@ -49,7 +49,8 @@ def check(arguments: argparse.Namespace) -> int:
 
     It installs nothing, and needs neither the network nor pytest.
     """
-    given = run_flags.given_in(arguments) | {"venv": arguments.venv or str(users_python())}
+    given = run_flags.given_in(arguments)
+    given["venv"] = arguments.venv or str(users_python())
     if arguments.family == "cpu":  # The cases are too small for threads to share them well.
         given["workers"] = min(_WORKERS_ON_THE_CPU, limits.usable())
     # What fails once, or fails in a way that a rule knows of, still fails for the user.
