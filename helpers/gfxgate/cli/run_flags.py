@@ -89,7 +89,7 @@ def add_to(parser: Parser, accepts: Accepts = EVERYTHING) -> None:
 
 
 def add_one(group: "argparse._ArgumentGroup", name: str, *, shown: bool = True) -> None:
-    settings = _settings(name) | ({} if shown else {"help": argparse.SUPPRESS})
+    settings: dict[str, Any] = _settings(name) | ({} if shown else {"help": argparse.SUPPRESS})
     group.add_argument(*options.flags_of(name), dest=name, **settings)
 
 
