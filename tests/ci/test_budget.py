@@ -10,7 +10,7 @@ from gfxgate import cli, ids
 from gfxgate.history import hints
 from gfxgate.history.storage import reading
 from gfxgate.planning.ranking import Ranking, Traits
-from gfxgate.records import Rule, Task
+from gfxgate.records import Plan, Rule, Task
 from gfxgate.results import merge, recent
 from gfxgate.results.folder import RunFolder
 from gfxgate.results.recent import Trend
@@ -113,6 +113,16 @@ def test_the_time_is_kept_used_and_spread_over_every_file(gpus, known):
     assert machine.ended.selection.narrowed
     assert f"a sample of {len(machine.log)} of 2,005 tests (" in machine.ended.reason
     assert machine.ended.reason.endswith("from 6 of 6 files")
+
+
+def test_a_file_of_many_functions_gets_more_time_than_one_that_repeats_a_few(tmp_path):
+    for name, functions in (("test_a.py", 4), ("test_b.py", 64)):
+        (tmp_path / name).write_text("".join(f"def test_{n}(): pass\n" for n in range(functions)))
+    machine = Machine(files_of(400, 400), budget=120)
+    machine.run = replace(machine.run, plan=Plan(tuple(Task(f, weight=400) for f in machine.files)))
+    machine.ranking = Ranking(TestTree.folder(tmp_path))
+    counts = per_file(machine.test())
+    assert counts["test_b.py"] / counts["test_a.py"] == pytest.approx(4, rel=0.2)
 
 
 def test_time_that_is_left_goes_back_to_a_file_that_was_cut_short():

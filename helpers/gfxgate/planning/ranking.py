@@ -91,14 +91,15 @@ class Ranking:
 
         # The cheapest test with each trait is the one that is credited with it.
         candidates = sorted((group(test), cost(test), _shuffled(test), test) for test in tests)
-        functions, seen = self._functions(task), Counter[object]()
+        functions, seen = self.functions(task), Counter[object]()
         ranked = [
             (own_group, own_cost / _worth(Traits.of(test, functions), seen), tie, test)
             for own_group, own_cost, tie, test in candidates
         ]
         return [test for *_, test in sorted(ranked)]
 
-    def _functions(self, task: Task) -> set[str]:
+    def functions(self, task: Task) -> set[str]:
+        """The names of the test functions in a file's source."""
         source = self.tree.path_of(task.file).read_bytes() if self.tree else b""
         return {name.decode() for name in re.findall(rb"\bdef (test\w*)", source)}
 

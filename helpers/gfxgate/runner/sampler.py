@@ -60,6 +60,7 @@ class Sampler:
         self._startups: list[float] = []
 
         tasks = {job.task.key: job.task for job in backlog.open_jobs()}
+        self._weights = {task.key: self._weigh(task) for task in tasks.values()}
         self._for_regressed = {
             key: sum(self._ranking.seconds(task, test) for test in self._ranking.regressed(task))
             for key, task in tasks.items()
@@ -136,8 +137,13 @@ class Sampler:
         return self._end - self._now() - reserve
 
     def _weight(self, task: Task) -> float:
-        """The root gives a small file more than its proportion, since each file is a subject."""
-        return math.sqrt(task.weight * task.shares[self._ledger.run.options.shard - 1]) or 1
+        return self._weights[task.key]
+
+    def _weigh(self, task: Task) -> float:
+        """A file of many test functions has more subjects than one that repeats a few for every
+        operator and type. The root gives a small file more than its proportion."""
+        seconds = task.weight * task.shares[self._ledger.run.options.shard - 1]
+        return math.sqrt(seconds * max(1, len(self._ranking.functions(task)))) or 1
 
     def _quota_for(self, task: Task) -> float:
         promised = sum(max(0, quota) for quota in self._quotas.values())
