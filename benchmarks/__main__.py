@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import peers, scale
+from benchmarks.budget import budget
 from benchmarks.detection import PARTS, detection
 from benchmarks.fidelity import fidelity
 from benchmarks.history import history
@@ -15,9 +16,10 @@ from benchmarks.suggest import suggest
 
 CASES = peers.CASES | scale.CASES | {"history": history, "suggest": suggest}
 CASES |= {"inspection": inspection, "fidelity": fidelity, "detection": detection}
-CASES |= {"repro": repro, "watching": watching}
+CASES |= {"repro": repro, "watching": watching, "budget": budget}
 NEEDS = {name: ["pytorch_dir", "venv"] for name in peers.CASES} | scale.NEEDS
 NEEDS["fidelity"] = ["pytorch_dir", "venv"]
+NEEDS["budget"] = ["pytorch_dir", "venv", "durations"]
 NEEDS |= {"detection": ["venv"], "repro": ["venv", "out"], "watching": ["venv"]}
 
 
@@ -26,7 +28,9 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (all)")
     parser.add_argument("--pytorch-dir", type=Path, help="a checkout; a copy of it is used")
     parser.add_argument("--venv", type=Path, help="with torch and what run_test.py needs")
-    parser.add_argument("--durations", type=Path, help="a run's folder, for `shards` and `split`")
+    parser.add_argument(
+        "--durations", type=Path, help="a run's folder, for `shards`, `split` and `budget`"
+    )
     parser.add_argument("--repeat", type=int, default=3, help="rounds of each comparison (3)")
     group = parser.add_argument_group("fidelity")
     group.add_argument(
