@@ -137,4 +137,4 @@ def _is_hermitian(given: Named) -> bool:
     sides = [*(spectrum.shape[dim] for dim in dims[:-1]), given["last_dim_size"]]
     again = torch.fft.rfftn(torch.fft.irfftn(spectrum, sides, dims), sides, dims)
     close = 1e-5 * float(spectrum.abs().max())
-    return again.shape == spectrum.shape and torch.allclose(again, spectrum, 0, close)
+    return bool(again.shape == spectrum.shape and torch.allclose(again, spectrum, 0, close))
