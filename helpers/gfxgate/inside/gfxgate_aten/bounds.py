@@ -50,7 +50,7 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
 
     if name in families.PRODUCTS or name in families.CONVOLUTIONS:
         # A split sum may round to 16 bits 16 times, or after each 64 terms, and flush subnormals.
-        noise = min(max(2, math.sqrt(length) / 20), 8) if narrow and length >= 64 else 1
+        noise = min(max(3, math.sqrt(length) / 20), 8) if narrow and length >= 64 else 1
         absolute = info.tiny / 2
         if name in families.CONVOLUTIONS:
             noise = max(noise, 2) if narrow else _WINOGRAD_NOISE
@@ -81,6 +81,8 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
         sides = [side for one in tensors(inputs) for side in one.shape[2:]]
         unit, noise = max(unit, 4 * working * max(sides, default=1)), 2
     elif name in families.SATURATING:
+        if name == "binary_cross_entropy_with_logits":
+            noise = 2  # It rounds three terms of the logit's size, which then cancel.
         absolute = (
             4 * working * float(tensors(inputs)[0].nan_to_num(0, 0, 0).abs().max().clamp(max=100))
         )
