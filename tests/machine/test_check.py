@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gfxgate import catalog
-from gfxgate.install.active import users_python
+from gfxgate.install.active import named_python, users_python
 from gfxgate.install.venv import environment_of, interpreter_in
 from gfxgate.machine.mistakes import Installation
 from gfxgate.machine.probe import Torch
@@ -139,11 +139,13 @@ def test_check_and_doctor_name_a_cuda_wheel_on_a_radeon(desk):
 def test_an_environment_without_torch_is_no_broken_wheel(desk):
     venv.create(desk.path / "empty", symlinks=True)
     (desk.path / ".venv").mkdir()
-    found = desk.gfxgate("check", "--venv", "empty/bin/python", "--json").exits(3).json
+    words = ("--venv", "empty/bin/python", "--family", "gfx120X", "--json")
+    found = desk.gfxgate("check", *words).exits(3).json
     ((name, message, fix),) = (mistake.values() for mistake in found["mistakes"])
     assert (name, found["verdict"]) == ("no-torch", "blocked")
     assert "give --venv .venv" in message
     assert fix[0].startswith(f"uv pip install --python {desk.path}/empty/bin/python --index-url")
+    assert fix[0].endswith("'torch[device-gfx1100]'")  # The card decides, and not --family.
 
 
 def test_doctor_runs_kernels_in_the_active_venv_and_only_warns_of_test_packages(desk):
@@ -255,6 +257,10 @@ def test_the_users_python_is_the_venv_then_conda_then_the_one_behind_path(
         assert environment_of(users_python()) == folder
         monkeypatch.delenv(variable)
     assert users_python() == bare_venv / "bin/python"
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert named_python("python3") == str(bare_venv / "bin/python")
+    monkeypatch.chdir(bare_venv.parent)
+    assert named_python(bare_venv.name) == str(bare_venv)
 
 
 @linux_only

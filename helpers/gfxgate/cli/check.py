@@ -8,7 +8,7 @@ from gfxgate import catalog, console, pipeline, values
 from gfxgate.catalog import CHECK
 from gfxgate.cli import run_flags
 from gfxgate.cli.parsing import Commands, command
-from gfxgate.install.active import users_python
+from gfxgate.install.active import named_python, users_python
 from gfxgate.install.venv import interpreter_in
 from gfxgate.investigate import recent, trust
 from gfxgate.machine import driver, limits, mistakes
@@ -28,7 +28,6 @@ def add_commands(commands: Commands) -> None:
     parser = command(commands, "check", check)
     parser.add_argument(
         "--venv",
-        type=values.path,
         metavar="DIR-or-PYTHON",
         help="what to test (the active environment, or else the Python on PATH)",
     )
@@ -50,7 +49,7 @@ def check(arguments: argparse.Namespace) -> int:
     It installs nothing, and needs neither the network nor pytest.
     """
     given = run_flags.given_in(arguments)
-    given["venv"] = arguments.venv or str(users_python())
+    given["venv"] = named_python(arguments.venv) if arguments.venv else str(users_python())
     if arguments.family == "cpu":  # The cases are too small for threads to share them well.
         given["workers"] = min(_WORKERS_ON_THE_CPU, limits.usable())
     # What fails once, or fails in a way that a rule knows of, still fails for the user.

@@ -6,13 +6,21 @@ import shutil
 import sys
 from pathlib import Path
 
-from gfxgate import processes
+from gfxgate import processes, values
 from gfxgate.errors import BadInput
 from gfxgate.install.venv import interpreter_in
 from gfxgate.text import last_lines
 
 _NAMES = ("python", "python3", "py")
 _START_SECONDS = 60
+
+
+def named_python(name: str) -> str:
+    """The path of a folder or a file, or of a command such as `python3.12` that is on PATH."""
+    found = None if Path(name).exists() else shutil.which(name)
+    if found and (name in _NAMES or name.startswith("python")):
+        return str(_behind_launcher(Path(found).absolute()))
+    return values.path(name)
 
 
 def users_python() -> Path:

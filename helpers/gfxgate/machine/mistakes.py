@@ -65,7 +65,9 @@ class Installation:
     def _cards(self) -> tuple[str, ...]:
         """The targets to install for. The driver gives the true ones, whatever the override is."""
         listed = driver.listing().targets
-        family = self.family or driver.family_of(self.catalog, listed)
+        family = self.family
+        if not family or set(family.targets).isdisjoint(listed):
+            family = driver.family_of(self.catalog, listed) or family
         if not family:
             return ()
         own = [target for target in listed if target in family.targets]
@@ -75,7 +77,7 @@ class Installation:
         torch, card = self.torch, " or ".join(cards)
         if torch.stage == "import" and not torch.site:
             message = f"{self.python} has no torch.{self._nearby_environment()}"
-            advice = f" To install it here for {card}:" if cards else ""
+            advice = f" To install it here for {card}:" if cards else " Install it, or give --venv."
             yield Mistake("no-torch", message + advice, self._new_wheel(cards))
         elif not cards:
             return
