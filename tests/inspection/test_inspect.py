@@ -132,6 +132,14 @@ FAULTS = {
         lambda f: f | {TORCH_HIP: "libtorch_hip.so.2"},
         f"{TORCH_HIP} (17 bytes) is not a library",
     ),
+    "an extension module that is an empty file": (
+        lambda f: f | {"torch/_C.cpython-312-x86_64-linux-gnu.so": ""},
+        "torch/_C.cpython-312-x86_64-linux-gnu.so (0 bytes) is not a library",
+    ),
+    "a library that was compiled for the host alone": (
+        lambda f: f | {TORCH_HIP: elf(code=bundle([]))},
+        "its bundles hold no device code",
+    ),
     "a mapping in place of the index": (
         lambda f: moved(f, "lazy_gfx1103.dat", "lazy_gfx1103_Mapping.dat"),
         "has kernels for gfx1103, but no TensileLibrary_lazy_gfx1103.dat",
@@ -219,6 +227,35 @@ def test_a_split_build_is_read_through_its_archives(inspect, tmp_path, library, 
     inspect(wheels, *FAMILY).exits(1, f"torch_hip.{suffix} has no code for gfx1101", "1 gap")
 
 
+@pytest.mark.parametrize("host", ["amd-torch", "rocm-sdk"])
+def test_a_device_wheel_that_was_given_must_hold_its_archive(inspect, tmp_path, host):
+    wheels = builds.write_split(tmp_path / "w", ["gfx1100"])
+    version = builds.VERSION if host == "amd-torch" else builds.ROCM
+    wheel(wheels, f"{host}-device-gfx1100", version)
+    inspect(wheels, "--family", "gfx1100").exits(1, "no kpack archive has any of its code")
+
+
+def test_a_sound_part_of_a_build_does_not_fail_for_the_other_parts(inspect, tmp_path):
+    wheels = builds.write(tmp_path / "w", per_family())
+    site = unpacked(wheels, tmp_path / "site", installed=False)
+    for part in (
+        next(wheels.glob("rocm_sdk_core*")),
+        wheel("i", "amd-torch-device-gfx11", "1.0", content=builds.images("gfx11xx")),
+        site / TORCH_HIP,
+        site / SDK / "librocblas.so.1",
+    ):
+        inspect(part, *FAMILY).exits(0, "not checked", "in what could be checked")
+    inspect(site / TORCH_HIP, "--family", "gfx1201").exits(1, "has no code for gfx1201")
+
+
+def test_a_folder_is_an_environment_first_and_may_keep_wheels_in_subfolders(inspect, tmp_path):
+    wheels = builds.write(tmp_path / "index/simple", without(per_family(), "aotriton"))
+    inspect("index", *FAMILY).exits(1, "no AOTriton attention images")
+    unpacked(wheels, tmp_path / "venv/Lib/site-packages", installed=True)
+    shutil.copy(extension(code_for(RDNA3)), "venv")
+    inspect("venv", *FAMILY).exits(1, "no AOTriton attention images")
+
+
 def test_device_extras_must_name_wheels_that_exist(inspect, tmp_path):
     wheels = builds.write_split(tmp_path / "w")
     next(wheels.glob("rocm_sdk_device_gfx1102*")).unlink()
@@ -262,12 +299,16 @@ def test_a_dependency_that_is_not_installed_is_a_gap(inspect, tmp_path):
     next(wheels.glob("rocm_sdk_libraries*")).unlink()
     inspect(wheels, *FAMILY).exits(0, "Not checked: torch needs libhipblaslt.so.1")
     inspect(unpacked(wheels, tmp_path / "site", installed=True)).exits(1, "librccl.so.1 is neither")
+    next(wheels.glob("rocm_sdk_core*")).unlink()
+    inspect(unpacked(wheels, tmp_path / "no-sdk", installed=True)).exits(1, "libamdhip64.so.7 is n")
 
 
 def test_other_packages_raise_no_alarm_and_a_cpu_build_has_no_code(inspect, tmp_path):
     content = {"torch/lib/libtorch_cpu.so": elf(["libcuda.so.1"]), "torch/lib/libm.so": "INPUT()"}
     wheel("w", "torch", "2.10.0", content=content)
     wheel("w", "numba", "1.0", content={"numba/tbbpool.so": elf(["libtbb.so.12"])})
+    stripped = elf()[:40] + bytes(8) + elf()[48:]  # It has no section table.
+    wheel("w", "tiny", "1.0", content={"tiny/_tiny.so": stripped})
     inspect("w").exits(0, "No AMD device code was found.")
     inspect("w", "--family", "cpu").exits(0)
     inspect("w", *FAMILY).exits(1, "no library has code for gfx1100")
@@ -296,6 +337,19 @@ def test_an_unknown_layout_is_neither_good_nor_bad(inspect, tmp_path, change):
     assert "MISSING" not in shown.out
 
 
+def test_an_unknown_layout_counts_beside_a_sound_library(inspect):
+    content = {"ext/liba.so": elf(code=code_for(RDNA3)), "ext/libb.so": elf(code=b"NEW!" * 9)}
+    inspect(wheel("w", "ext", "1.0", content=content), *FAMILY).exits(4, "ext/libb.so has an unk")
+
+
+def test_wheels_for_two_pythons_are_not_taken_for_two_builds(inspect):
+    wheels = (
+        wheel("w", "ext", "1.0", content={"ext/_ops.so": elf(code=code_for(own))}, tag=tag)
+        for own, tag in ((["gfx942"], "cp311-cp311-any"), (RDNA3, "cp312-cp312-any"))
+    )
+    inspect(*wheels, *FAMILY).exits(2, "for one Python and system")
+
+
 def test_two_builds_are_compared(inspect, tmp_path):
     old = builds.write(tmp_path / "old", per_family([*RDNA3, "gfx1151"]))
     files = without(per_family(), "aotriton") | {TORCH_HIP: elf(code=code_for(["gfx11-generic"]))}
@@ -304,7 +358,7 @@ def test_two_builds_are_compared(inspect, tmp_path):
         0, "Lost: rocblas had gfx1151", "Lost: aotriton files had gfx11xx"
     )
     assert "Lost: torch_hip" not in shown.out
-    assert inspect(old, new).out == shown.out
+    assert inspect(old, new).exits(0, f"only {new} is judged").out == shown.out
     inspect(old, "--baseline", old).exits(0, "Nothing was lost")
     inspect(old, new, shutil.copytree(new, "newer")).exits(2, "given twice", "--baseline")
 
@@ -325,6 +379,9 @@ def test_bad_input_names_its_cause(inspect, tmp_path):
     inspect("flipped.whl").exits(2, "ext/_ops.so in flipped.whl is damaged")
     cut = wheel("w", "cut", "1.0", content={"cut/libcut.so": elf(code=code_for(RDNA3))[:5000]})
     inspect(cut).exits(2, "cut/libcut.so in", "the section table lies past the end of the file")
+    packed = compressed(bundle(RDNA3))
+    huge = packed[:16] + (1 << 60).to_bytes(8, "little") + packed[24:]
+    inspect(wheel("w", "huge", "1.0", content={"h/libh.so": elf(code=huge)})).exits(2, "of 8 GB")
     (tmp_path / "empty").mkdir()
     inspect("empty").exits(2, "holds no wheel, package or library")
     inspect(whole, "--baseline", "empty").exits(2, "empty holds no wheel")
@@ -358,3 +415,4 @@ def test_a_failure_is_explained_by_the_files(tmp_path):
     (site / SDK / "librocsolver.so.1").unlink()
     assert inspection.explain(site).startswith("librocsolver.so.1 is neither")
     assert inspection.explain(tmp_path / "absent", "gfx1100") == ""
+    assert inspection.explain(site / SDK, "gfx1201") == ""  # This is not where torch is.

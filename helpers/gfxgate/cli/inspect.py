@@ -54,8 +54,9 @@ def inspect(arguments: argparse.Namespace) -> int:
         try:
             build = _read(paths)
         except TwoBuilds:
-            if baseline or len(paths) != 2:
+            if baseline or not _are_old_and_new(paths):
                 raise
+            console.step("compare", f"{paths[0]} is the baseline, and only {paths[1]} is judged")
             baseline, build = _read(paths[:1]), _read(paths[1:])
     found = inspection.examine(build, family, settings.inspection)
     if baseline:
@@ -65,6 +66,12 @@ def inspect(arguments: argparse.Namespace) -> int:
     else:
         console.say_lines(view.lines(found))
     return found.verdict.exit_code
+
+
+def _are_old_and_new(paths: list[Path]) -> bool:
+    """`dist/*.whl` may give one build's wheels for two Pythons, and neither may go unjudged."""
+    tags = {tuple(path.stem.split("-")[-3:]) for path in paths if path.suffix == ".whl"}
+    return len(paths) == 2 and len(tags) < 2
 
 
 def _paths(arguments: argparse.Namespace, settings: Catalog, in_use: ExitStack) -> list[Path]:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from gfxgate import catalog
 from gfxgate.catalog import Expectations, Family
 from gfxgate.errors import GfxgateError
-from gfxgate.inspection import dependencies, device_code, kernel_files, scope, targets
-from gfxgate.inspection.model import Build, DamagedFile, Inspection, Loss, Part, Status
+from gfxgate.inspection import dependencies, device_code, inputs, kernel_files, scope, targets
+from gfxgate.inspection.model import TORCH, Build, DamagedFile, Inspection, Loss, Part, Status
 from gfxgate.records import Verdict
 
 _MOST_EXPLANATIONS = 5
@@ -27,7 +27,7 @@ def examine(build: Build, family: Family | None, expected: Expectations) -> Insp
     chips = family.targets if family else ()
     loaded, folders = scope.loaded(build), kernel_files.folders_in(build)
     findings = (
-        *device_code.check(build, loaded, chips, expected),
+        *device_code.check(build, loaded, chips, expected, has_kernel_files=bool(folders)),
         *kernel_files.check(build, loaded, folders, chips, expected),
         *dependencies.check_device_wheels(build, chips),
         *dependencies.check_libraries(build, loaded, expected),
@@ -70,6 +70,9 @@ def compared(new: Inspection, old: Inspection) -> Inspection:
 
 def explain(environment: Path, target: str = "") -> str:
     """A line for each gap in an environment that could be why a target, or an import, failed."""
+    # A prefix such as /usr holds much else, and its torch may be in the user's own folder.
+    if not ((inputs.site_packages_of(environment) or environment) / TORCH).is_dir():
+        return ""
     family = Family(targets=(targets.chip_of(target),)) if target.startswith("gfx") else None
     try:
         found = examine(read([environment]), family, catalog.load().inspection)
@@ -80,6 +83,6 @@ def explain(environment: Path, target: str = "") -> str:
     gaps = (
         f"{one.message}."
         for one in found.findings
-        if one.status is Status.MISSING and one.component != device_code.ANY
+        if one.status is Status.MISSING and one.component != device_code.ALL
     )
     return "\n".join(list(gaps)[:_MOST_EXPLANATIONS])

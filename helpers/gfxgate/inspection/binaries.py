@@ -96,7 +96,8 @@ def _pe(file: Region) -> Binary:
         for section in image.sections:
             name = section.Name.rstrip(b"\0").decode("ascii", "replace")
             stored = file.part(section.PointerToRawData, section.SizeOfRawData, f"section {name}")
-            sections[name] = stored.part(0, min(stored.size, section.Misc_VirtualSize), stored.name)
+            used = min(stored.size, section.Misc_VirtualSize or stored.size)
+            sections[name] = stored.part(0, used, stored.name)
         imports = pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]
         image.parse_data_directories([imports], import_dllnames_only=True)
         entries = getattr(image, "DIRECTORY_ENTRY_IMPORT", ())

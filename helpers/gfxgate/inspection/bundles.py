@@ -9,7 +9,7 @@ import zstandard
 
 from gfxgate.files import MEGABYTE
 from gfxgate.inspection import targets
-from gfxgate.inspection.region import Damaged, Region, UnknownLayout
+from gfxgate.inspection.region import MOST_GB, Damaged, Region, UnknownLayout
 
 MOST_BUNDLES = 100_000
 MOST_ENTRIES = 256
@@ -43,7 +43,6 @@ def read(section: Region) -> Counter[frozenset[str]]:
             raise UnknownLayout(f"{section.name} holds data that starts with {page[:8]!r}")
         found[own] += 1
         offset += size
-    del found[frozenset()]
     return found
 
 
@@ -84,6 +83,8 @@ def _compressed(rest: Region) -> tuple[frozenset[str], int]:
         raise UnknownLayout(f"a compressed bundle has version {version} and method {method}")
     layout = _COMPRESSED_HEADERS[version]
     *_, size, unpacked_size, _ = rest.unpack(layout, "a compressed bundle's header")
+    if unpacked_size > MOST_GB << 30:
+        raise Damaged(f"a compressed bundle unpacks to more than the limit of {MOST_GB} GB")
     start = struct.calcsize(layout)
     # A zstd block holds at most 128 KB, so this much input is enough for the largest header.
     packed = rest.part(start, size - start, "a compressed bundle").head(MEGABYTE // 4)

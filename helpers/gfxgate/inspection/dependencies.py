@@ -1,5 +1,6 @@
 """Checks that the libraries and the device wheels that a build names are there."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,8 @@ from gfxgate.text import count, some
 from gfxgate.versions import is_version
 
 _DEVICE = "device-"
+_SDK = "rocm"
+_MAGIC_BYTES = 4
 _WINDOWS = {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"}
 _LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
 
@@ -32,7 +35,10 @@ def check_libraries(
     build: Build, loaded: Sequence[Library], expected: Expectations
 ) -> Iterator[Finding]:
     """One finding for each package's own libraries, or one for each that they lack."""
-    names = (*(build.sizes.keys() - build.not_libraries), *(one.soname for one in build.libraries))
+    names = (
+        *(build.sizes.keys() - build.not_libraries.keys()),
+        *(one.soname for one in build.libraries),
+    )
     given = set(map(scope.key_of, names))
     unloadable = {scope.key_of(path): path for path in sorted(build.not_libraries)}
     allowed = expected.system_libraries + expected.allowed_libraries
@@ -46,8 +52,13 @@ def check_libraries(
         own = users.setdefault(library.package, defaultdict(list))
         for name in filter(is_absent, library.needed):
             own[name].append(library.path)
+    # Python imports an extension module that no library needs. Such a file is no linker script.
+    for path, package in build.not_libraries.items():
+        is_used = package in users and not package.name.startswith(_SDK)
+        if is_used and build.sizes[path] < _MAGIC_BYTES:
+            users[package].setdefault(posixpath.basename(path), [])
     for package, own in users.items():
-        label = package.name or "files"
+        label = package.name or "build"
         finding = partial(Finding, Check.LIBRARIES, label, "")
         suppliers, unchecked = _suppliers_not_given(build, package, own, expected), []
         for name, paths in own.items():
@@ -58,7 +69,8 @@ def check_libraries(
             else:
                 unchecked.append(name)
                 continue
-            yield finding(Status.MISSING, f"{fault}, and is needed by {some(paths, 3)}")
+            needed_by = f", and is needed by {some(paths, 3)}" if paths else ""
+            yield finding(Status.MISSING, fault + needed_by)
         if unchecked:
             where = f"which may be in what was not given: {some(suppliers)}"
             yield finding(Status.NOT_CHECKED, f"{label} needs {some(sorted(unchecked))}, {where}")
@@ -69,22 +81,25 @@ def check_libraries(
 def _suppliers_not_given(
     build: Build, package: Package, absent: Iterable[str], expected: Expectations
 ) -> list[str]:
+    if package.is_loose:
+        return ["the files beside it"]
+    required: set[str] = {canonicalize_name(one.name) for one in _closure(build, package, ())}
     # What an installed package requires and does not have is absent for its user too.
     names = [
         name
-        for requirement in (() if package.installed else _closure(build, package, ()))
-        if (name := canonicalize_name(requirement.name)) not in build.packages
-        and not scope.matches(expected.packages_without_libraries, name)
+        for name in (() if package.installed else required - build.packages.keys())
+        if not scope.matches(expected.packages_without_libraries, name)
     ]
     has_runtime = any(name.startswith("rocm-sdk-core") for name in build.packages)
     if has_runtime and any(name.startswith("rocm-sdk-libraries") for name in build.packages):
-        names = [name for name in names if name != "rocm"]  # It is an sdist that requires these.
+        names = [name for name in names if name != _SDK]  # It is an sdist that requires these.
     # Extensions and source builds rely on torch and on the system's ROCm without saying so.
     components = set(map(component_of, absent))
-    if scope.HIP_RUNTIME in components and not has_runtime:
-        names.append(canonicalize_name("rocm"))
+    lacks_its_sdk = package.installed and _SDK in required
+    if scope.HIP_RUNTIME in components and not (has_runtime or lacks_its_sdk):
+        names.append(_SDK)
     if components & scope.TORCH_LIBRARIES and TORCH not in {package.name, *build.packages}:
-        names.append(canonicalize_name(TORCH))
+        names.append(TORCH)
     return sorted(set(names))
 
 
@@ -118,7 +133,7 @@ def check_device_wheels(build: Build, chips: Sequence[str]) -> Iterator[Finding]
     for package in build.packages.values():
         offered = package.device_extras
         # The SDK's device wheels are required by torch's, and not through the SDK's own extras.
-        if not offered or package.name == "rocm":
+        if not offered or package.name == _SDK:
             continue
         for chip in chips or offered:
             if chip in offered:

@@ -4,15 +4,20 @@ from collections.abc import Iterator, Sequence
 
 from gfxgate.catalog import Expectations
 from gfxgate.inspection import scope, targets
-from gfxgate.inspection.model import Build, Check, Finding, Library, Status, component_of
+from gfxgate.inspection.model import TORCH, Build, Check, Finding, Library, Status, component_of
 from gfxgate.text import count, some
 
-ANY = "any"
+ALL = "libraries"
 """The component of a finding about all libraries together."""
 
 
 def check(
-    build: Build, loaded: Sequence[Library], chips: Sequence[str], expected: Expectations
+    build: Build,
+    loaded: Sequence[Library],
+    chips: Sequence[str],
+    expected: Expectations,
+    *,
+    has_kernel_files: bool,
 ) -> Iterator[Finding]:
     awaiting = build.awaits_device_wheels
     for library in loaded:
@@ -27,7 +32,7 @@ def check(
             message = f"the layout is unknown: {archive.unknown}"
             yield Finding(Check.DEVICE_CODE, archive.label, "", Status.UNKNOWN, message)
     if not any(library.has_device_code for library in loaded):
-        yield from (_of_build(build, loaded, chip) for chip in chips)
+        yield from (_of_build(build, loaded, chip, has_kernel_files) for chip in chips)
 
 
 def _of_library(
@@ -49,7 +54,9 @@ def _of_library(
         return Status.NOT_CHECKED, f"the code of {path} is in device wheels that were not given"
     if strange := [target for target in own if not targets.is_known(target)]:
         return Status.UNKNOWN, f"{path} has code for {some(strange)}, whose chips are unknown"
-    has = f"it has {some(own, 12)}" if own else "no kpack archive has any of its code"
+    has = f"it has {some(own, 12)}" if own else "its bundles hold no device code"
+    if not own and library.archives is not None:
+        has = "no kpack archive has any of its code"
     return Status.MISSING, f"{path} has no code for {chip}; {has}"
 
 
@@ -66,14 +73,19 @@ def _bundles_without(library: Library, chip: str, expected: Expectations) -> int
     )
 
 
-def _of_build(build: Build, loaded: Sequence[Library], chip: str) -> Finding:
+def _of_build(
+    build: Build, loaded: Sequence[Library], chip: str, has_kernel_files: bool
+) -> Finding:
     """The finding for inputs in which no library has or refers to device code."""
     needed = {component_of(name) for library in loaded for name in library.needed}
     archives = build.archives
+    has_runtime = any(library.component == scope.HIP_RUNTIME for library in loaded)
     if any(targets.serve(archive.targets, chip) for archive in archives):
         status, message = Status.NOT_CHECKED, "the kpack archives' libraries were not given"
+    elif (has_runtime or has_kernel_files) and not (archives or TORCH in build.packages):
+        status, message = Status.NOT_CHECKED, "the libraries that have device code were not given"
     elif any(one.unknown for one in archives) or (scope.HIP_RUNTIME in needed and not archives):
         status, message = Status.UNKNOWN, "HIP is used, but no device code is in a known layout"
     else:
         status, message = Status.MISSING, f"no library has code for {chip}"
-    return Finding(Check.DEVICE_CODE, ANY, chip, status, message)
+    return Finding(Check.DEVICE_CODE, ALL, chip, status, message)

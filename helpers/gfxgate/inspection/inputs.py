@@ -28,6 +28,7 @@ _SITE_PACKAGES = ("lib/python*/site-packages", "Lib/site-packages")
 _BESIDE_SITE_PACKAGES = ("lib/*.so*", "Library/bin/*.dll")
 # rocm[devel] fills the last with links to the SDK's libraries. torch loads the originals.
 _UNUSED_FOLDERS = {"__pycache__", ".git", "_rocm_sdk_devel"}
+_LIBRARY = re.compile(r"(?i)\.(so(\.\d[\w.]*)?|dll|pyd)$")
 _WHEEL_DATA = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
 
 
@@ -41,6 +42,10 @@ class File:
     """None if only its name matters, as for a link to the file beside it."""
     wheel: Path | None = None
 
+    @property
+    def has_library_name(self) -> bool:
+        return bool(_LIBRARY.search(self.path))
+
 
 @dataclass(frozen=True)
 class Source:
@@ -51,18 +56,35 @@ class Source:
 
 
 def sources(paths: Sequence[Path], opened: ExitStack) -> Iterator[Source]:
-    """A folder that holds wheels stands for those wheels."""
-    for path in dict.fromkeys(paths):
-        if path.is_dir() and not any(path.glob("*.whl")):
-            yield _folder(path)
-        elif path.is_dir() or path.suffix == ".whl":
-            wheels = sorted(path.glob("*.whl")) if path.is_dir() else [path]
-            yield from (_wheel(wheel, opened) for wheel in wheels)
+    loose = Package("", is_loose=True)
+    for path in {path.resolve(): path for path in paths}.values():
+        if path.is_dir():
+            yield from _in_folder(path, opened)
+        elif path.suffix == ".whl":
+            yield _wheel(path, opened)
         elif path.is_file():
-            own = File(path.name, Package(""), path.stat().st_size, partial(_open, path))
-            yield Source([], [own])
+            yield Source([], [File(path.name, loose, path.stat().st_size, partial(_open, path))])
         else:
             raise BadInput(f"{path}: there is no such wheel or folder. Check the path.")
+
+
+def site_packages_of(folder: Path) -> Path | None:
+    return next((site for pattern in _SITE_PACKAGES for site in sorted(folder.glob(pattern))), None)
+
+
+def _in_folder(folder: Path, opened: ExitStack) -> list[Source]:
+    """A folder that is no environment stands for its wheels, or else for the libraries below it.
+
+    With neither, it stands for the wheels in its subfolders, where an index keeps them.
+    """
+    wheels = [] if site_packages_of(folder) else sorted(folder.glob("*.whl"))
+    if not wheels:
+        own = _folder(folder)
+        if own.packages or any(file.has_library_name for file in own.files):
+            return [own]
+        if not (wheels := sorted(folder.rglob("*.whl"))):
+            return [own]
+    return [_wheel(wheel, opened) for wheel in wheels]
 
 
 def _open(path: str | Path) -> IO[bytes]:
@@ -111,8 +133,8 @@ def _package(metadata: str, name: str, *, installed: bool) -> Package:
 
 def _folder(folder: Path) -> Source:
     """An environment, a site-packages folder, an unpacked wheel or a build's output."""
-    sites = [site for pattern in _SITE_PACKAGES for site in sorted(folder.glob(pattern))]
-    root = sites[0] if sites else folder
+    site = site_packages_of(folder)
+    root = site or folder
     packages = []
     owners: dict[str, Package] = {}
     for metadata in sorted(root.glob("*.dist-info/METADATA")):
@@ -122,7 +144,7 @@ def _folder(folder: Path) -> Source:
         packages.append(package)
         owners |= dict.fromkeys(_recorded(info / "RECORD"), package)
     found = list(_walk(root, owners))
-    for pattern in _BESIDE_SITE_PACKAGES if sites else ():
+    for pattern in _BESIDE_SITE_PACKAGES if site else ():
         found += (File(f"../{one.name}", Package(""), 0, None) for one in folder.glob(pattern))
     return Source(packages, found)
 

@@ -121,13 +121,17 @@ def check(
     # A device wheel has folders without their library.
     for component in sorted({*users, *({folder.component for folder in folders} - given)}):
         own = [folder for folder in folders if folder.component == component]
+        packages = {library.package for library in users[component]}
         for chip in chips:
             status, message = _of_component(component, own, users[component], chip)
             if status is not Status.PRESENT and scope.listed(expected.not_built, component, chip):
                 status, message = Status.NOT_BUILT, f"{component} is not built for {chip}"
-            elif status is Status.MISSING and {one.package for one in users[component]} & awaiting:
+            elif status is Status.MISSING and packages & awaiting:
                 status = Status.NOT_CHECKED
                 message = f"the kernels of {component} are in device wheels that were not given"
+            elif status is Status.MISSING and any(package.is_loose for package in packages):
+                status = Status.NOT_CHECKED
+                message = f"the kernels of {component} are in a folder that was not given"
             yield Finding(Check.KERNEL_FILES, component, chip, status, message)
 
 

@@ -38,6 +38,13 @@ class Package:
     extras: frozenset[str] = frozenset()
     installed: bool = False
     """An installer put it there, so a device wheel that is absent is absent for its user too."""
+    is_loose: bool = False
+    """It stands for a file that was given by itself, without the files beside it."""
+
+    def is_device_wheel_of(self, host: "Package") -> bool:
+        """amd-torch-device-* belong to torch, and rocm-sdk-device-* to rocm-sdk-libraries."""
+        stem, marker, _ = self.name.removeprefix("amd-").partition("-device-")
+        return bool(marker) and host.name in (stem, f"{stem}-libraries")
 
     @property
     def device_extras(self) -> tuple[str, ...]:
@@ -58,6 +65,8 @@ class Library:
     """If its code was split off: those of the given archives that it would open."""
     unknown: str = ""
     """Why its device code cannot be listed."""
+    is_opaque: bool = False
+    """Its sections cannot be listed either, so it may have nothing to do with a GPU."""
 
     @property
     def component(self) -> str:
@@ -88,7 +97,7 @@ class Build:
     """The kpack archives that no given library refers to."""
     sizes: Mapping[str, int]
     """Of every file, by path."""
-    not_libraries: frozenset[str]
+    not_libraries: Mapping[str, Package]
     """The files that have only a library's name, such as an empty one or a linker script."""
 
     @property
@@ -96,7 +105,12 @@ class Build:
         """The split packages that were given without any of their device wheels."""
         split = [library for library in self.libraries if library.archives is not None]
         served = {library.package for library in split if library.archives}
-        return {one.package for one in split if not one.package.installed} - served
+        return {
+            host
+            for host in {library.package for library in split} - served
+            if not host.installed
+            and not any(other.is_device_wheel_of(host) for other in self.packages.values())
+        }
 
 
 class Check(Word):

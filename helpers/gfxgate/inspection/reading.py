@@ -1,7 +1,6 @@
 """Reads the libraries and archives of a build, one file at a time."""
 
 import dataclasses
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,10 +11,7 @@ from gfxgate.files import MEGABYTE
 from gfxgate.inspection import binaries, bundles, inputs, kpack
 from gfxgate.inspection.inputs import File
 from gfxgate.inspection.model import TORCH_HIP, Build, DamagedFile, Library, Package, TwoBuilds
-from gfxgate.inspection.region import Damaged, Region, UnknownLayout
-
-MOST_FILE_GB = 8
-_LIBRARY = re.compile(r"(?i)\.(so(\.\d[\w.]*)?|dll|pyd)$")
+from gfxgate.inspection.region import MOST_GB, Damaged, Region, UnknownLayout
 
 
 def read(paths: Sequence[Path]) -> Build:
@@ -30,8 +26,9 @@ def read(paths: Sequence[Path]) -> Build:
                     archives[file.path] = kpack.read_archive(region)
             except UnknownLayout as error:
                 archives[file.path], unknown[file.path] = {}, f"for {file.path}, {error}"
-        named = [file for file in files if file.open and _LIBRARY.search(file.path)]
+        named = [file for file in files if file.open and file.has_library_name]
         libraries = tuple(_library(file, archives, unknown) for file in named if _is_library(file))
+    paths_read = {library.path for library in libraries}
     referred_to = {path for library in libraries for path in library.archives or ()}
     others = tuple(
         Library(
@@ -48,7 +45,7 @@ def read(paths: Sequence[Path]) -> Build:
         libraries,
         archives=others,
         sizes={file.path: file.size for file in files},
-        not_libraries=frozenset({file.path for file in named} - {one.path for one in libraries}),
+        not_libraries={file.path: file.package for file in named if file.path not in paths_read},
     )
 
 
@@ -59,7 +56,8 @@ def _packages_of(sources: Sequence[inputs.Source]) -> dict[str, Package]:
         for name in own.keys() & found.keys():
             raise TwoBuilds(
                 f"{name} is given twice ({found[name].version} and {own[name].version}). Give the "
-                "wheels of one build, and those of an earlier one after --baseline."
+                "wheels of one build for one Python and system, and an earlier build after "
+                "--baseline."
             )
         found |= own
     return found
@@ -74,7 +72,7 @@ def _is_library(file: File) -> bool:
 def _library(
     file: File, archives: Mapping[str, kpack.Contents], unknown: Mapping[str, str]
 ) -> Library:
-    library = Library(file.path, file.package)
+    library = Library(file.path, file.package, is_opaque=True)
     try:
         with _region_of(file) as region:
             binary = binaries.read(region)
@@ -105,8 +103,8 @@ def _region_of(file: File) -> Iterator[Region]:
     """A wheel's member is unpacked to a temporary file, since its formats need seeking."""
     assert file.open
     with _naming(file), file.open() as stream:
-        if file.size > MOST_FILE_GB << 30:
-            raise Damaged(f"it is over the limit of {MOST_FILE_GB} GB")
+        if file.size > MOST_GB << 30:
+            raise Damaged(f"it is over the limit of {MOST_GB} GB")
         if not file.wheel:
             yield Region.whole(stream)
             return

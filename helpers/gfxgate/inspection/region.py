@@ -5,6 +5,9 @@ import struct
 from dataclasses import dataclass
 from typing import IO, Any
 
+MOST_GB = 8
+"""Of a file, and of a bundle when it is unpacked."""
+
 
 class Damaged(Exception):
     """The file contradicts its own format. The message is a clause that says how."""

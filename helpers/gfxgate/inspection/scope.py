@@ -55,6 +55,5 @@ def loaded(build: Build) -> list[Library]:
 
 def _uses_torch_or_hip(library: Library) -> bool:
     names = {library.component, *map(component_of, library.needed)}
-    return bool(library.targets or library.archives is not None) or bool(
-        names & {HIP_RUNTIME, *TORCH_LIBRARIES}
-    )
+    has_code = library.has_device_code and not library.is_opaque
+    return has_code or not names.isdisjoint({HIP_RUNTIME, *TORCH_LIBRARIES})

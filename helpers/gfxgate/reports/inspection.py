@@ -68,7 +68,8 @@ def _targets_by_component(found: Inspection) -> Iterator[str]:
         for (component, check), own in found.targets_by_component.items()
     }
     if not rows:
-        yield "No AMD device code was found."
+        is_whole = found.verdict is not Verdict.INCOMPLETE
+        yield f"No AMD device code {'was found' if is_whole else 'could be listed'}."
         return
     width = max(map(len, ["Component", *rows])) + 2
     yield "Component".ljust(width) + "Targets"
