@@ -260,9 +260,11 @@ jobs:
         if: *added
         env:
           MEGABYTES: ${{ vars.GFXGATE_PAGE_MEGABYTES || 500 }}
-        run: >-
-          gfxgate history page --history history.sqlite --out page --report report
-          --max-size "$MEGABYTES"
+        run: |
+          # The site must allow the same drop as the gate.
+          drop=$(grep -oE -- '--max-drop[ =]+[0-9.]+' <<< "$OPTIONS" || true)
+          xargs gfxgate history page --history history.sqlite --out page --report report \
+            --max-size "$MEGABYTES" <<< "$drop"
       - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         if: &written always() && steps.site.outcome == 'success'
         with:
