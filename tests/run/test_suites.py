@@ -140,6 +140,17 @@ def test_distributed_files_run_once_for_each_backend_with_all_gpus(lab, tree):
     assert lab.lines("seen")[-1] == "gloo 3 -1"
 
 
+@linux_only
+def test_a_named_test_is_not_missed_under_a_backend_for_which_its_file_has_none(lab, tree):
+    file = "distributed/test_spawn.py"
+    lab.tests("if os.environ['BACKEND'] == 'gloo':\n    def test_x(): pass", name=file)
+    assert lab.run(f"{file}::test_x", f"{file}::test_typo").exits(4).outcomes == {
+        f"{file} test": "skipped",
+        "test_x gloo": "passed",
+        "test_typo gloo": "not-run",
+    }
+
+
 def test_inductor_wraps_the_generic_files_only(lab):
     tell = "def test_{}(): tell('seen', (os.environ.get('PYTORCH_TEST_WITH_INDUCTOR'), os.environ['TORCHINDUCTOR_CACHE_DIR']))\n"
     lab.tests(tell.format("generic"), "def test_known(): assert False", name="test_ops.py")

@@ -51,7 +51,9 @@ class Intake:
             return
         seen.add(fingerprint)
         everything = found.ids + found.others
-        absent = [name for name, tests in _resolve(task.ids, everything).items() if not tests]
+        # A file may define no test for one backend. The other backends report a wrong name.
+        named = () if task.distributed and task.variant and not everything else task.ids
+        absent = [name for name, tests in _resolve(named, everything).items() if not tests]
         selected = self._selected(task, found.ids) + absent
 
         if not earlier:
