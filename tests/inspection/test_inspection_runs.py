@@ -39,6 +39,7 @@ def test_a_build_is_installed_and_inspected_with_no_gpu(lab, server):
     assert broken.outcomes["test_device_code[torch_hip-gfx1102]"] == "xfailed"
     assert gap in broken.read("summary.md")
     lab.gfxgate("gate", "broken", "--waive", "gfx110X").exits(1)
+    lab.gfxgate("debug", "broken", "--trust").exits(2, "has no test to run")
 
 
 def test_a_run_that_fails_for_lack_of_code_names_the_library(lab):

@@ -52,11 +52,9 @@ def check_libraries(
         own = users.setdefault(library.package, defaultdict(list))
         for name in filter(is_absent, library.needed):
             own[name].append(library.path)
-    # Python imports an extension module that no library needs. Such a file is no linker script.
-    for path, package in build.not_libraries.items():
-        is_used = package in users and not package.name.startswith(_SDK)
-        if is_used and build.sizes[path] < _MAGIC_BYTES:
-            users[package].setdefault(posixpath.basename(path), [])
+    for empty, package in _empty_libraries(build):
+        if package in users:  # Python may import it, although no library needs it.
+            users[package].setdefault(empty, [])
     for package, own in users.items():
         label = package.name or "build"
         finding = partial(Finding, Check.LIBRARIES, label, "")
@@ -76,6 +74,13 @@ def check_libraries(
             yield finding(Status.NOT_CHECKED, f"{label} needs {some(sorted(unchecked))}, {where}")
         if not own:
             yield finding(Status.PRESENT)
+
+
+def _empty_libraries(build: Build) -> Iterator[tuple[str, Package]]:
+    """Longer files may be linker scripts. The SDK's files count only if a library needs them."""
+    for path, package in build.not_libraries.items():
+        if build.sizes[path] < _MAGIC_BYTES and not package.name.startswith(_SDK):
+            yield posixpath.basename(path), package
 
 
 def _suppliers_not_given(

@@ -111,6 +111,8 @@ def prepare(
 
     `save` gets the record after each step, so that a run that stops says how far it came.
     """
+    if request.cell.is_inspection:
+        raise BadInput("an inspection reads files, and has no test to run. Use `gfxgate replay`.")
     check = check or DeviceCheck([request.suite])
     run = save(host.recorded(run))
     host.check_disks(request.options)
