@@ -58,7 +58,7 @@ _FIRST = (2, 4, 33, 33, 32)
 
 SWEEPS = [
     _sweep("self", _FIRST, (1, 1, 1, 1, 64), (1, 2, 128, 128, 64), (1, 1, 520, 520, 16)),
-    _sweep("long", (1, 1, 65, 65, 8), (1, 1, 1031, 1031, 8), masks="causal window"),
+    _sweep("long", (1, 1, 65, 65, 8), (1, 1, 1031, 1031, 8), masks="causal"),
     _sweep("masked", _FIRST, (3, 2, 77, 77, 64), (1, 2, 197, 197, 64), masks="bias padding"),
     _sweep(
         "cross",

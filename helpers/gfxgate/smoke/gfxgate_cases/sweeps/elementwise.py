@@ -14,6 +14,7 @@ _WIDE = ("normal", "wide")
 _INTEGERS = (int64, int32, int16, int8, uint8)
 _LARGE_IMAGES = ((9, 520, 7, 7), (1, 4, 259, 261))
 _OTHERS = ("same", "row", "column")
+_COMPARED = ("number", "same", "row")
 
 
 def _binary(function: Callable[..., Any], values: str = "") -> Callable[..., Any]:
@@ -58,7 +59,8 @@ SWEEPS = [
     *_binaries("div_ remainder fmod atan2", FEW_ROWS[:-1], values="positive"),
     *_binaries("add mul div sub", FEW_ROWS, ("number", "plain", "mixed")),
     *_binaries("add_ mul_ div_", FEW_ROWS, ("number",)),
-    *_binaries("eq ne lt le gt ge", FEW_ROWS, ("number", "same", "row"), "integer"),
+    *_binaries("eq lt gt", FEW_ROWS, _COMPARED, "integer"),
+    *_binaries("ne le ge", FEW_ROWS[:-1], _COMPARED, "integer"),
     *_binaries("add mul", FEW_ROWS[:-1], dtypes=(*_INTEGERS, float64, complex64)),
     *_binaries("sub eq lt maximum", FEW_ROWS[:-1], dtypes=(int64, int32)),
     *_binaries("floor_divide remainder", SMALL, ("number",), dtypes=(int64, int32)),

@@ -7,10 +7,10 @@ from torch import Tensor, float32
 from torch.nn import functional as F
 
 from gfxgate_cases.sweeps.operands import Operands
-from gfxgate_cases.sweeps.sweep import IMAGES, ROWS, SMALL, Sweep, applying, each
+from gfxgate_cases.sweeps.sweep import IMAGES, ROWS, SMALL, TALL, WIDE, Sweep, applying, each
 
 # GPU kernels change at 1,024 and 2,048 columns, and where a row no longer fits shared memory.
-_ROWS = (*ROWS, (130, 1024), (17, 2049), (4, 8192), (3, 50257))
+_ROWS = (*ROWS, (130, 1024), (17, 2049), (4, 8192), (3, 2**17 + 1))
 # A row of one element has no variance, and its gradient is only rounding.
 _NORMED = [size for size in _ROWS if size[-1] > 1]
 _IMAGES = (*IMAGES, (130, 64, 1, 1), (4099, 8), (4, 40, 77), (2, 8, 5, 9, 7))
@@ -96,7 +96,7 @@ SWEEPS = [
         Sweep(
             f"{name}-inner",
             applying(getattr(torch, name)),
-            (*SMALL, (2**16 + 1, 9), (9, 2**16 + 1), (2, 1031, 264)),
+            (*SMALL, TALL, WIDE, (2, 1031, 264)),
             {"dim": (0, -2)},
             backward=True,
         )

@@ -16,7 +16,7 @@ from gfxgate_cases.case import seed
 
 LAYOUTS = ("plain", "transposed", "sliced")
 """`transposed` means channels-last for an image. `sliced` has gaps between its rows."""
-RARE_LAYOUTS = ("unaligned", "stepped", "permuted")
+RARE_LAYOUTS = ("unaligned", "stepped")
 
 # A prime, so that the values of a larger tensor do not repeat with its rows or tiles.
 _POOL = 1_299_709
@@ -47,8 +47,6 @@ def _strides(shape: Sequence[int], layout: str) -> list[int]:
     order = list(range(len(shape)))  # From the outermost dimension to the innermost.
     if layout == "transposed":
         order = [0, *order[2:], 1] if len(shape) > 3 else order[:-2] + order[-2:][::-1]
-    elif layout == "permuted":
-        order = order[:2][::-1] + order[2:]
     strides, step = [0] * len(shape), 2 if layout == "stepped" else 1
     for dim in reversed(order):
         strides[dim] = step

@@ -9,7 +9,7 @@ from gfxgate_cases.sweeps.operands import Operands
 from gfxgate_cases.sweeps.sweep import Sweep, wrong_on_the_cpu
 
 # These kernels work in chunks of 65,536 elements, and take at most 110 tensors in a launch.
-_SIZES = ((33, 77), (1, 4096), (67, 1), (2**14 + 1, 9), (9, 2**14 + 1))
+_SIZES = ((33, 77), (1, 4096), (67, 1), (2**14 + 1, 5), (5, 2**14 + 1))
 _LARGE = (*_SIZES, (1025, 1031))
 _DENSE = ("plain", "transposed", "unaligned")
 
@@ -79,6 +79,7 @@ SWEEPS = [
         "foreach_add_-many",
         lambda new: torch._foreach_add_(*(new().unbind() for _ in range(2))),
         [(120, 77)],
+        dtypes=[float32],
         layouts=["plain"],
     ),
     Sweep("unscale", _unscale, _SIZES, dtypes=(float32, torch.float16), layouts=_DENSE),

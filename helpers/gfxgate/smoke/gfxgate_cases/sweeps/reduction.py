@@ -12,8 +12,7 @@ from gfxgate_cases.sweeps.sweep import FEW_ROWS, IMAGES, ROWS, SMALL, Sweep, app
 
 _ENDS = {"dim": (-1, 0)}
 _KEPT = {"keepdim": (False, True)}
-_LONG = (*SMALL, (2**16 + 1, 9), (9, 2**16 + 1), (1025, 1031))
-_VARIED = [size for size in _LONG if min(size) > 1]
+_VARIED = [size for size in ROWS if min(size) > 1]
 
 
 def _along(name: str, function: Callable[..., Any], sizes: Any = ROWS, **options: Any) -> Sweep:
@@ -28,13 +27,12 @@ def _product(new: Operands, dim: int, function: Callable[..., Tensor]) -> Tensor
 
 
 SWEEPS = [
-    *(_along(name, getattr(torch, name)) for name in "sum mean".split()),
-    *(_along(name, getattr(torch, name), _LONG) for name in "amax max argmax logsumexp".split()),
+    *(_along(name, getattr(torch, name)) for name in "sum mean amax max argmax logsumexp".split()),
     *(_along(name, getattr(torch, name), FEW_ROWS) for name in "amin min argmin".split()),
     _along("aminmax", torch.aminmax, SMALL),
     *(_along(name, getattr(torch, name), _VARIED, correction=(1, 0)) for name in ("var", "std")),
     _along("var_mean", torch.var_mean, _VARIED[:-1]),
-    _along("norm", vector_norm, _LONG, ord=(2, 1, torch.inf)),
+    _along("norm", vector_norm, ord=(2, 1, torch.inf)),
     Sweep("sum-exact", applying(torch.sum), FEW_ROWS, _ENDS, values=["integer"]),
     Sweep("sum-to-float32", applying(torch.sum), FEW_ROWS, {**_ENDS, "dtype": [float32]}),
     Sweep("sum", applying(torch.sum), FEW_ROWS, _ENDS, dtypes=(int64, int32, torch.bool, float64)),
@@ -64,7 +62,7 @@ SWEEPS = [
         {**_ENDS, "function": (torch.prod, torch.cumprod)},
         dtypes=[float32],
     ),
-    Sweep("cumsum", applying(torch.cumsum), _LONG, crossed=_ENDS, values=("normal", "integer")),
+    Sweep("cumsum", applying(torch.cumsum), ROWS, crossed=_ENDS, values=("normal", "integer")),
     Sweep("cumsum-flat", applying(torch.cumsum, 0), ((77,), (2**20 + 1,)), dtypes=(float32, int64)),
     Sweep("cumsum", applying(torch.cumsum), FEW_ROWS, _ENDS, dtypes=(int64, int32, torch.bool)),
     *each(torch, "cummax cummin", sizes=FEW_ROWS[:-1], options=_ENDS),

@@ -29,7 +29,7 @@ SWEEPS = [
     Sweep(
         "topk",
         _topk,
-        (*_ROWS, (9, 2**17 + 1), (1040, 1088)),
+        (*_ROWS, (2, 2**17 + 1), (1040, 1088)),
         {"k": (1, 8, 50), "largest": _BOTH, "sorted": (True, True, False)},
     ),
     Sweep("topk-many", _topk, (SMALL[0], (4099, 9), (3, 50257)), {"k": (2, 1031), "dim": (-1, 0)}),

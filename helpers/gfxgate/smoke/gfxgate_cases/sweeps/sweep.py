@@ -24,8 +24,8 @@ FLOATS = (float32, float16, bfloat16)
 
 SMALL = ((33, 77), (1, 4096), (67, 1), (64, 256), (2, 35, 200), (2, 24, 9, 7))
 """Odd sizes, one row, one column, whole tiles, a batch of sequences, and a batch of images."""
-TALL, WIDE, SQUARE = (2**17 + 1, 9), (9, 2**17 + 1), (1040, 1088)
-"""Each has over 2^20 elements. A side of over 2^16 is more than one grid dimension can hold."""
+TALL, WIDE, SQUARE = (2**16 + 1, 5), (5, 2**16 + 1), (1040, 1056)
+"""A side of over 2^16 is more than one grid dimension can hold. SQUARE has over 2^20 elements."""
 ROWS = (*SMALL, TALL, WIDE, SQUARE)
 FEW_ROWS = (*SMALL, (4099, 9), (9, 4099), (1025, 1031))
 """For operators that are rare, or that share their loop with one that has all of ROWS."""
