@@ -1,8 +1,10 @@
 """Losses, forward and backward."""
 
 from typing import Any
+from unittest import SkipTest
 
-from torch import Tensor, float32
+import torch
+from torch import Tensor, float16, float32
 from torch.nn import functional as F
 
 from gfxgate_cases.sweeps.operands import Operands
@@ -19,12 +21,17 @@ def _classify(new: Operands, function: Any, weighted: bool = False, **options: A
     return function(new(), new.indices(classes, rows, *image), weight, **options)
 
 
-def _between(name: str, sizes: Any, values: str = "normal") -> Sweep:
+def _between(name: str, sizes: Any, values: str = "normal", needs: Any = None) -> Sweep:
     def call(new: Operands, reduction: str) -> Any:
         target = new(values="fraction", constant=True)
         return getattr(F, name)(new(), target, reduction=reduction)
 
-    return Sweep(name, call, sizes, _REDUCTIONS, values=[values], backward=True)
+    return Sweep(name, call, sizes, _REDUCTIONS, values=[values], backward=True, needs=needs)
+
+
+def _float16_gradient(device: str, dtype: Any) -> None:
+    if device == "cpu" and dtype == float16 and torch.__version__.startswith("2.9."):
+        raise SkipTest("PyTorch 2.9 has no CPU kernel for its gradient in float16")
 
 
 def _ctc(new: Operands) -> Tensor:
@@ -62,7 +69,7 @@ SWEEPS = [
         backward=True,
     ),
     _between("mse_loss", FEW_ROWS),
-    _between("smooth_l1_loss", FEW_ROWS),
+    _between("smooth_l1_loss", FEW_ROWS, needs=_float16_gradient),
     _between("binary_cross_entropy_with_logits", FEW_ROWS),
     _between("huber_loss", SMALL),
     _between("binary_cross_entropy", SMALL, "fraction"),
