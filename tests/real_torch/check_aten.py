@@ -135,6 +135,13 @@ def test_the_running_statistics_are_checked_although_the_schema_hides_them():
     assert error_of(aten.native_batch_norm.default, *args, spoil=lambda _: running[1].mul_(1.01))
 
 
+def test_an_input_that_is_also_the_output_is_read_as_it_was():
+    x = new(*ROWS)
+    assert not error_of(aten.mul.out, x, new(72), out=x)
+    assert not error_of(aten.add_.Tensor, x, x.view_as(x))
+    assert error_of(aten.add_.Tensor, x, x, spoil=lambda out: out.div_(2))
+
+
 def test_a_bias_too_small_for_any_element_to_show_is_found():
     x = new(256, 256, dtype=bfloat16)
     assert error_of(aten.silu.default, x, spoil=lambda out: out.mul_(1.02)) == "bias"

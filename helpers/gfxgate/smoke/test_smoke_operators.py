@@ -18,7 +18,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from gfxgate_aten import Checker
+from gfxgate_aten import Checker, WrongResult
 from gfxgate_aten.mismatches import type_name
 from gfxgate_cases.case import chosen_device, require_close
 
@@ -191,6 +191,10 @@ def test_calls(device: str, op: Any, dtype: Any) -> None:
         with Checker(device, SLACK):
             for sample in chosen:
                 forward_and_backward(op, sample)
+    except WrongResult as wrong:
+        if dtype == torch.float16 and wrong.mismatch and wrong.mismatch.error.kind == "not finite":
+            pytest.skip("a step within it may overflow float16, as exp does in soft_margin_loss")
+        raise
     except RuntimeError as error:
         if dtype.itemsize == 2 and UNSUPPORTED.search(str(error)):
             pytest.skip(str(error).partition("\n")[0])

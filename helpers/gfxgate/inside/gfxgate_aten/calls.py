@@ -102,7 +102,7 @@ def signature_of(op: Any) -> Signature:
 class Call:
     op: Any
     inputs: Named
-    """The arguments that were given. Those that the operator writes are copies from before."""
+    """The arguments that were given. Those whose memory it writes are copies from before."""
     written: Named
     """The tensors that the operator writes."""
     backward: bool = False
@@ -115,7 +115,12 @@ class Call:
         given = dict(zip(signature.arguments, args, strict=False)) | dict(kwargs or {})
         written = {name: given[name] for name in signature.written if name in given}
         backward = torch._C._current_graph_task_id() != -1
-        return cls(op, given | mapped(_copy, written), written, backward)
+        changed = {_memory(one) for one in tensors(written)}
+
+        def kept(value: Any) -> Any:
+            return _copy(value) if _memory(value) in changed else value
+
+        return cls(op, mapped(kept, given) if changed else given, written, backward)
 
     @property
     def name(self) -> str:
@@ -154,6 +159,11 @@ class Call:
             elif value is not None:
                 flat[name] = value
         return flat
+
+
+def _memory(value: Any) -> int | None:
+    plain = isinstance(value, Tensor) and is_plain(value)
+    return value.untyped_storage().data_ptr() if plain else None
 
 
 def _copy(value: Any) -> Any:
