@@ -38,7 +38,7 @@ def _matrix(tensor: Tensor) -> Tensor:
 
 
 def _last(tensor: Tensor) -> tuple[int, ...]:
-    return (-1,) * tensor.dim()
+    return (-1,) * int(tensor.dim())
 
 
 def _one_too_large(tensor: Tensor) -> None:

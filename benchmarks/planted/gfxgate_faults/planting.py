@@ -39,6 +39,11 @@ def tensors(value: Any) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else []
 
 
+def factors(given: Given) -> tuple[Tensor, Tensor]:
+    """The two matrices of `mm`, `bmm` or `addmm`."""
+    return given["mat1" if "mat1" in given else "self"], given["mat2"]
+
+
 def operator(name: str) -> Any:
     packet, _, overload = name.partition(".")
     return getattr(getattr(torch.ops.aten, packet), overload or "default")

@@ -11,7 +11,7 @@ from torch import Tensor, bfloat16, float16, float32, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from gfxgate_faults.planting import Fault, Given, Kernel, spoiling
+from gfxgate_faults.planting import Fault, Given, Kernel, factors, spoiling
 
 _ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
 _PRODUCTS = ("mm", "addmm")
@@ -19,10 +19,6 @@ _PRODUCTS = ("mm", "addmm")
 
 def _narrow(tensor: Tensor) -> bool:
     return tensor.dtype in (float16, bfloat16)
-
-
-def _factors(given: Given) -> tuple[Tensor, Tensor]:
-    return given.get("mat1", given["self"]), given["mat2"]
 
 
 def _too_large(tensor: Tensor) -> None:
@@ -130,7 +126,7 @@ PUBLISHED = (
     Fault(
         "product-transposed",
         _PRODUCTS,
-        lambda given: any(_narrow(one) and not one.is_contiguous() for one in _factors(given)),
+        lambda given: any(_narrow(one) and not one.is_contiguous() for one in factors(given)),
         spoiling(_half_lost),
         lambda: F.linear(_new(4, 8, dtype=float16), _new(6, 8, dtype=float16)),
     ),
@@ -144,7 +140,7 @@ PUBLISHED = (
     Fault(
         "product-tall",
         _PRODUCTS,
-        lambda given: given["mat2"].dtype == float32 and len(_factors(given)[0]) > 1 << 19,
+        lambda given: given["mat2"].dtype == float32 and len(factors(given)[0]) > 1 << 19,
         spoiling(lambda result: result[1 << 19 :].zero_()),
         lambda: _multiply(float32, 600_000),
     ),

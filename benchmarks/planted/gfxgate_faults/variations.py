@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, bfloat16, float16
 from torch.nn import functional as F
 
-from gfxgate_faults.planting import Fault, Given, Kernel, tensors
+from gfxgate_faults.planting import Fault, Given, Kernel, factors, tensors
 
 _ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
 # The matrices of Winograd's F(2x2, 3x3) and F(4x4, 3x3): for the tile, the filter and the result.
@@ -31,7 +31,7 @@ def _narrow(given: Given) -> bool:
 
 def _split_product(parts: int, narrow: bool, sound: Kernel, given: Given) -> Tensor:
     """The sum in parts, last first. With `narrow`, each partial sum has the operands' type."""
-    left, right = given.get("mat1", given["self"]), given["mat2"]
+    left, right = factors(given)
     kept = left.dtype if narrow else torch.float32
     total = torch.zeros((), dtype=kept)
     for a, b in reversed(list(zip(left.chunk(parts, -1), right.chunk(parts, -2), strict=True))):
@@ -112,7 +112,7 @@ def _rounded_probabilities(sound: Kernel, given: Given) -> tuple[Tensor, Tensor]
 
 def _is_float16_gradient(given: Given) -> bool:
     backward = torch._C._current_graph_task_id() != -1
-    return backward and tensors(list(given.values()))[0].dtype == float16
+    return bool(backward and tensors(list(given.values()))[0].dtype == float16)
 
 
 def _through_bfloat16(sound: Kernel, given: Given) -> Any:
