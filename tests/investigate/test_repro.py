@@ -34,6 +34,7 @@ def test_bad_input_is_refused_before_anything_runs(lab):
         (["--script", "train.py", "config.yaml"], "put it after --"),
         (["--", "--epochs"], "--script FILE"),
         (["--script", "train.py", "--out", "train.py"], "is a file"),
+        (["--script", "train.py", "--out", "train.py/below"], "is a file"),
         (["--script", "train.py", "--out", "mine"], "was not written by gfxgate"),
         (["--script", "train.py", "--timeout", "soon"], "--timeout"),
     ):

@@ -123,7 +123,7 @@ def _of_test(arguments: argparse.Namespace) -> None:
     flags = run_flags.given_in(arguments) | {"ids": ()}
     request = recorded.request_like(merged.run, flags, catalog.load(), trusted=arguments.trust)
     request = replay.narrowed(request, [result.id], variant=result.variant)
-    has_failed = any(one.outcome in FAILURES for one in (result, *result.attempts))
+    has_failed = replay.went_wrong(result)
     with programs.of_test(request, has_failed=has_failed) as program:
         found = _reproduce(program, arguments, out, report=[asked.path, result.id])
     with suppress(OSError):  # `issue` looks there, but the folder may be another user's.

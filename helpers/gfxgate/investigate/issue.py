@@ -91,15 +91,12 @@ def _findings(
             refusals.append(refusal)
             continue
         cell = CellReport(merged.run)
-        findings += (Finding(cell, scrubber.result(one), 0) for one in chosen if _went_wrong(one))
+        findings += (
+            Finding(cell, scrubber.result(one), 0) for one in chosen if replay.went_wrong(one)
+        )
     if len(refusals) == len(runs):
         raise refusals[0]
     return runs, findings
-
-
-def _went_wrong(result: Result) -> bool:
-    """Whether a test has a failure to show, as a flaky or an excused one also has."""
-    return result.outcome in FAILURES or any(one.outcome in FAILURES for one in result.attempts)
 
 
 def _without_failures(runs: Sequence[Run], names: Sequence[str], catalog: Catalog) -> str:
@@ -143,8 +140,8 @@ def _cells_affected(
         (cells.hit if hit else cells.spared if spared else cells.not_run).append(name)
     # The history may end before this run, or go on after it.
     until_then = _timelines(history, finding.result, summaries.in_utc(run.started))
-    if past := until_then.get(run.cell.name):
-        cells.past += _since(past)
+    if run.cell.name in until_then:
+        cells.past += _since(until_then[run.cell.name])
     return cells
 
 

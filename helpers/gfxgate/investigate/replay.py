@@ -35,6 +35,11 @@ def _failures(results: Sequence[Result]) -> list[Result]:
     return [result for result in results if result.outcome in FAILURES]
 
 
+def went_wrong(result: Result) -> bool:
+    """Whether a test has a failure to show, as a flaky or an excused one also has."""
+    return result.outcome in FAILURES or any(one.outcome in FAILURES for one in result.attempts)
+
+
 def predecessors(merged: Merged, target: Result) -> list[str]:
     """The tests that ran before it in the same process, in their order."""
     if not target.attempts or target.is_file:

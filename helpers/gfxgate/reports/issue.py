@@ -116,7 +116,8 @@ def tests_of(cause: Cause) -> list[Finding]:
 def _commands(run: Run, with_gfxgate: str, without_gfxgate: str) -> Iterator[str]:
     shell = "powershell" if run.cell.os == "windows" else "sh"
     yield from ("", "To reproduce it with gfxgate:", "", block(with_gfxgate, shell))
-    yield from ("", "Without gfxgate:", "", block(without_gfxgate, shell))
+    if not run.cell.is_inspection:
+        yield from ("", "Without gfxgate:", "", block(without_gfxgate, shell))
 
 
 def _environment(run: Run) -> Iterator[str]:

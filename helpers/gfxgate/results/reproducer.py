@@ -1,5 +1,6 @@
 """What `gfxgate repro` found, and where that is kept."""
 
+import os
 import re
 from pathlib import Path
 
@@ -75,9 +76,12 @@ def load(folder: Path) -> Reproducer | None:
 
 
 def claim(folder: Path) -> None:
-    """Refuse a folder in which a file that is not ours would be replaced."""
-    if folder.exists() and not folder.is_dir():
-        raise BadInput(f"--out {folder} is a file. Give a folder.")
+    """Refuse a folder that cannot be written, or in which another's file would be replaced."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise BadInput(f"{nearest} is a file. Give a folder with --out.")
+    if not os.access(nearest, os.W_OK):
+        raise BadInput(f"{nearest} cannot be written. Give another folder with --out.")
     for path in (folder / SCRIPT, folder / DATA):
         if path.exists() and not (folder / RECORD).exists():
             raise BadInput(f"{path} was not written by gfxgate. Move it, or give another --out.")

@@ -16,7 +16,7 @@ from gfxgate_repro.snippets import Snippet
 from gfxgate_repro.trials import FAILS, PASSES, UNCLEAR, Trials
 from gfxgate_repro.work import RAISES, WRONG, Work
 
-_CONFIRMATIONS = 3
+_CONFIRMATIONS = 5
 _REPEATS = 50
 
 
@@ -32,6 +32,8 @@ def report_scripts(work: Work, ending: str) -> None:
     workarounds = dict(_workarounds(captured.name, start, journal))
     shrinker = Shrinker(start, journal.trial)
     shrinker.shrink()
+    if captured.kind in (WRONG, RAISES):
+        shrinker.best = _confirmed(shrinker.best, journal, _CONFIRMATIONS)
 
     def draft(name: str, snippet: Snippet, facts: list[str]) -> dict[str, object]:
         outcome, snippet = journal.trial(snippet), trials.fitted(snippet)
@@ -55,15 +57,21 @@ def _first_that_fails(captured: Captured, journal: Journal) -> Snippet | None:
     once = captured.snippets
     if captured.kind not in (WRONG, RAISES):  # Each failure costs a process, so one is enough.
         return next((one for one in once if journal.trial(one).verdict == FAILS), None)
-    repeated = [replace(one, repeats=_REPEATS) for one in once]
-    for snippet, unsteady in zip(once, repeated, strict=True):
-        if (outcome := journal.trial(snippet)).verdict == FAILS:
-            again = (journal.trial(snippet, attempt + 1) for attempt in range(_CONFIRMATIONS))
-            if all(one.verdict != PASSES for one in again):
-                return snippet
-            journal.assume(unsteady, outcome)
-            return unsteady
+    # The program's call may be large, so one more trial has to do.
+    for snippet in once:
+        if journal.trial(snippet).verdict == FAILS:
+            return _confirmed(snippet, journal, 1)
+    repeated = (replace(one, repeats=_REPEATS) for one in once)
     return next((one for one in repeated if journal.trial(one).verdict == FAILS), None)
+
+
+def _confirmed(snippet: Snippet, journal: Journal, times: int) -> Snippet:
+    """A snippet that has failed, with repeats if it passes when it is tried again."""
+    again = (journal.trial(snippet, attempt + 1) for attempt in range(times))
+    if snippet.repeats > 1 or all(one.verdict != PASSES for one in again):
+        return snippet
+    journal.assume(unsteady := replace(snippet, repeats=_REPEATS), journal.trial(snippet))
+    return unsteady
 
 
 def _workarounds(name: str, snippet: Snippet, journal: Journal) -> Iterator[tuple[str, bool]]:

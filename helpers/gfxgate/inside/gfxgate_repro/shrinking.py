@@ -52,6 +52,9 @@ class Shrinker:
             before, self._needs, self._limits = self.best, [], {}
             if not self.best.frozen:
                 self._take(_shorter_lists)
+                # Sizes that do not matter go first, which makes the search for the others cheap.
+                for _, axes in _axes_by_size(self.best):
+                    self._accepts(_seeded(_resized(self.best, axes, SMALLEST)))
                 self._accepts(_seeded(self.best))
                 self._shrink_sizes()
                 for changes in (_generated, _plainer_layouts, _default_options):

@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -88,18 +89,14 @@ def _captured_before(steps: Steps, name: str, kind: str, message: str) -> Failed
 
 def _verified_script(steps: Steps, failed: FailedCall) -> tuple[Reproducer, Path]:
     """The smallest script that fails in a new process, and the folder that holds it."""
-    header = [
-        f"{failed.title}.",
-        f"It was found with torch {first_line(failed.torch)} on {first_line(failed.device)}.",
-        "This script exits 1 if the fault is there, and 0 if it is not.",
-    ]
-    search = steps.search(failed.variables, header)
+    shown = replace(failed, variables=_worth_showing(failed))
+    search = steps.search(failed.variables, list(map(first_line, _header(shown))))
     for draft in search.drafts:
         folder = steps.work / draft.folder
         verified = verifying.run(steps.program, failed, folder / SCRIPT, steps.order.timeout)
         if verified:
             return Reproducer(
-                replace(failed, variables=_worth_showing(failed)),
+                shown,
                 call=draft.call,
                 script=files.read_text(folder / SCRIPT),
                 says=verified.says,
@@ -109,6 +106,14 @@ def _verified_script(steps: Steps, failed: FailedCall) -> tuple[Reproducer, Path
                 has_data=(folder / DATA).exists(),
             ), folder
     raise answers.no_script_for(failed)
+
+
+def _header(failed: FailedCall) -> Iterator[str]:
+    yield f"{failed.title}."
+    yield f"It was found with torch {failed.torch} on {failed.device}."
+    if pairs := [f"{name}={value}" for name, value in failed.variables.items()]:
+        yield f"These variables were set: {' '.join(pairs)}"
+    yield "This script exits 1 if the fault is there, and 0 if it is not."
 
 
 def _worth_showing(failed: FailedCall) -> dict[str, str]:

@@ -15,6 +15,7 @@ from gfxgate.runner import variables
 
 START_SECONDS = 600
 """How long Python may take to import torch and reach its first call."""
+_AS_ON_A_TERMINAL = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def of_script(request: Request, script: Path, arguments: Sequence[str]) -> Progr
     return Program(
         [str(environment.python)],
         [str(script), *arguments],
-        {"PYTHONUNBUFFERED": "1", **os.environ, **variables.of_options(request.options)},
+        {**_AS_ON_A_TERMINAL, **os.environ, **variables.of_options(request.options)},
         Path.cwd(),
         "cpu" if machine.family.kind == "cpu" else "cuda",
     )
