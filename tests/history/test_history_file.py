@@ -9,11 +9,14 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gfxgate.history import baseline
 from gfxgate.history.baseline import HistoryBaseline
 from gfxgate.history.storage import database, reading
+from gfxgate.matrix import Matrix
+from gfxgate.matrix.from_history import new_builds_only
+from gfxgate.matrix.jobs import Job
 from gfxgate.records import Host, Stop, Wheel
 from gfxgate.results import merge
 from lab import ROOT
@@ -277,6 +280,15 @@ def test_a_failed_run_that_lost_tests_has_a_full_verdict_once_that_is_accepted(n
         nights.gfxgate("gate", fewer, "--history", FILE, *words).exits(1)
         with reading.opened(FILE) as history:
             assert baseline.has_full_verdict(history, CELL, build(2)) == bool(words)
+
+
+def test_a_file_that_replaced_a_tested_one_has_no_verdict(nights):
+    nights.run(1, [X], wheel=Wheel(build(1), sha256="a" * 64))
+    nights.history("add", "runs").exits(0)
+    with reading.opened(FILE) as history:
+        for pinned, kept in [("a" * 64, 0), ("b" * 64, 1), ("", 0)]:
+            job = Job(**asdict(CELL), torch_version=build(1), sha256=pinned)
+            assert len(new_builds_only(Matrix([job]), history).include) == kept
 
 
 def test_a_run_of_the_released_format_is_added(nights):

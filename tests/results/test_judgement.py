@@ -442,6 +442,27 @@ NEW_ONLY = {
     "a known failure in a run that stopped": ([old("fp")], run("fn", stop=LATE), "incomplete"),
     "a known failure beside a drop": ([old("f" + MANY)], run("fp"), "incomplete"),
     "a known failure of another target": ([run("f", on="gfx1102")], run("f"), "passed"),
+    "a failure that has spread to this target": (
+        [old("p"), old("f", on="gfx1102")],
+        run("f"),
+        "failed",
+    ),
+    "a failure of both targets": ([old("f"), old("f", on="gfx1102")], run("f"), "passed"),
+    "a failure of a target that was blocked here": (
+        [old("", stop=BLOCKED), old("f", on="gfx1102")],
+        run("f"),
+        "passed",
+    ),
+    "a failure that used to need a variable": (
+        [old("p"), old("f", asked=SLOW)],
+        run("f"),
+        "failed",
+    ),
+    "a failure that used to need an unknown one": (
+        [old("p"), old("f", asked={"env": ("PYTORCH_ODD=1",)})],
+        run("f"),
+        "failed",
+    ),
     "a gap": ([old("f")], with_gap(run("f"), GapKind.MISSING_SHARD), "incomplete"),
     "a known failure beside one that stands": (
         [old("f")],
@@ -527,6 +548,14 @@ def test_a_failure_is_new_known_or_never_compared():
     without_errors = changed(after(old("fp")), errors={})
     assert changes(without_errors.including(old("sp")), "g") == ["known"]
     assert changes(after(old("f"), old(b="p", a="")), "f") == ["known"]
+
+
+def test_a_failure_that_spreads_is_new_and_the_others_stay_known():
+    before = after(old("ppf"), old("fff", on="gfx1102"), old("fff", on="gfx1102"))
+    assert changes(before.known_to(run("fpf")), "fpf") == ["new", "fixed", "known"]
+    assert [len(since.setups) for since in before.failing.values()] == [1, 1, 2]
+    older = {key: replace(since, setups=()) for key, since in before.failing.items()}
+    assert changes(changed(before, failing=older).known_to(run("f")), "f") == ["known"]
 
 
 def test_a_file_fails_until_all_its_shards_work():

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from gfxgate import catalog, reports
 from gfxgate.history.baseline import HistoryBaseline
-from gfxgate.history.judged import judged_runs
+from gfxgate.history.judged import CellPast, judged_runs
 from gfxgate.history.questions.good import good_wheels
 from gfxgate.history.storage import adding, pruning, reading
 from gfxgate.options import Options
@@ -23,6 +23,7 @@ from gfxgate.records import Cell, Collection, Gpu, Plan, Run, Stop, Task, Timing
 from gfxgate.results.attempts import Attempts
 from gfxgate.results.earlier import EarlierRuns
 from gfxgate.results.folder import RunFolder
+from gfxgate.results.judgement import Policy
 from gfxgate.results.merge import Survey
 from gfxgate.results.review import Expected, Review
 from gfxgate.results.verdict import concluded
@@ -196,9 +197,7 @@ def test_reports_and_the_history_remember_accepted_drops_alike(series, tmp_path,
         reports.write_review(report, series.review(night, chain, **policy))
         chain = EarlierRuns(Survey.of([str(report)]))
         history_of(file, series.paths(night, night))
-        # A report stands for the shards of a run that lacks one, and omits their earlier tries.
-        gaps = {kind for _, run in Attempts.of([str(report)]).shards for kind in run.gap_kinds}
-        if chance.random() < 0.5 and "missing-shard" not in gaps:
+        if chance.random() < 0.5:
             history_of(file, [report])
 
 
@@ -207,6 +206,25 @@ def test_a_pruned_history_judges_the_last_night_alike(series, tmp_path):
     verdict, _ = answer(series.review(NIGHTS, history))
     pruning.prune(tmp_path / "history", started(NIGHTS - 1))
     assert answer(series.review(NIGHTS, history))[0] == verdict
+
+
+def test_reading_only_what_verdicts_need_changes_no_verdict(series, tmp_path):
+    def told(runs):
+        return [
+            (
+                one.verdict,
+                one.reason,
+                one.losses,
+                {key for own in one.standing for key in own.tests},
+            )
+            for _, one in runs
+        ]
+
+    history_of(tmp_path / "history", series.paths(1, NIGHTS))
+    with reading.opened(tmp_path / "history") as history:
+        for cell in history.cells():
+            past = CellPast(history, cell)
+            assert told(judged_runs(history, cell)) == told(past.judge(past.summaries, Policy()))
 
 
 def good_builds(file):

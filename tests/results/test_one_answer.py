@@ -190,6 +190,34 @@ def test_new_only_lets_through_only_the_failures_that_the_baseline_has(nights):
     nights.gfxgate("gate", "runs/004", "--new-only", "--baseline", "runs").exits(2, "being judged")
 
 
+def test_a_failure_that_spreads_to_another_target_is_new(nights):
+    nights.run(1, [OK, MENDED], **on("gfx1100"))
+    nights.run(1, [OK, BAD], hours=1, **on("gfx1102"))
+    nights.gfxgate("report", "runs", "--out", "main").exits(0)
+    tonight = nights.run(2, [OK, BAD], **on("gfx1100"))
+    gate(nights, "--new-only").exits(1)
+    nights.gfxgate("report", tonight, "--baseline", "main", "--out", "report").exits(0, "1 new")
+    nights.run(3, [OK, BAD], **on("gfx1100"))
+    gate(nights, "--new-only").exits(0)
+
+
+def test_a_failure_of_another_cell_in_the_baseline_does_not_stand(nights):
+    theirs = nights.run(1, [OK, BAD], **on("gfx942") | {"family": "gfx94X"})
+    ours = nights.run(1, [OK, MENDED], hours=1, **on("gfx1100"))
+    nights.gfxgate("gate", ours, "--baseline", theirs).exits(0)
+
+
+def test_the_report_of_a_run_that_lacks_a_shard_hides_no_failure_of_its_tries(nights):
+    other = "test_other"
+    nights.run(1, [BAD, result(other)], shard=(1, 2), **on("gfx1102"))
+    nights.run(1, [MENDED, result(other, "failed")], shard=(1, 2), hours=1, **on("gfx1100"))
+    nights.gfxgate("report", "runs", "--out", "report").exits(0)
+    nights.history("add", "report", "--history", FILE).exits(0)
+    nights.run(2, [MENDED, result(other)], **on("gfx1100"), **FROZEN)
+    gate(nights).exits(1, "test_bad of this build failed")
+    assert good(nights) == [""]
+
+
 def test_a_rerun_does_not_make_its_own_first_failure_known(nights):
     nights.run(1, [OK, MENDED])
     tries = [nights.run(2, [OK, BAD], hours=hours) for hours in (0, 1)]

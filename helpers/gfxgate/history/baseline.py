@@ -12,6 +12,7 @@ from gfxgate.records import Cell, Run, Verdict
 from gfxgate.results.baseline import CellBaseline
 from gfxgate.results.judgement import Judged, judge_build
 from gfxgate.results.losses import MOST_DROP
+from gfxgate.results.wheels import hashes_of
 
 
 class HistoryBaseline:
@@ -37,9 +38,16 @@ class HistoryBaseline:
                 normals.accept(connection, run)
 
 
-def has_full_verdict(history: History, cell: Cell, version: str) -> bool:
-    """Whether another run of the cell on this build would only repeat the judgement."""
-    runs = [one for summary, one in judged_runs(history, cell) if summary.version == version]
+def has_full_verdict(history: History, cell: Cell, version: str, sha256: str = "") -> bool:
+    """Whether another run of the cell on this build would only repeat the judgement.
+
+    An index may replace a file and keep its version, so a pinned hash must have been tested too.
+    """
+    runs = [
+        one
+        for summary, one in judged_runs(history, cell)
+        if summary.version == version and sha256 in ("", *hashes_of(one.run))
+    ]
     if cell.is_inspection:
         return any(not one.counted.cut_short for one in runs)
     return judge_build(runs).good or any(map(_failed_in_full, runs))

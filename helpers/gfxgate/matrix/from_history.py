@@ -13,11 +13,12 @@ from gfxgate.text import some
 
 def new_builds_only(matrix: Matrix, history: History) -> Matrix:
     """A job stays if it has no pinned build, or if any of its cells has no verdict."""
-    builds = {cell: job.torch_version for job in matrix.include for cell in job.cells}
+    jobs = {cell: job for job in matrix.include for cell in job.cells}
     judged = {
         cell
-        for cell, version in builds.items()
-        if version and baseline.has_full_verdict(history, cell, version)
+        for cell, job in jobs.items()
+        if job.torch_version
+        and baseline.has_full_verdict(history, cell, job.torch_version, job.sha256)
     }
     kept = [job for job in matrix.include if not judged.issuperset(job.cells)]
     if left_out := judged.difference(*(job.cells for job in kept)):

@@ -32,6 +32,12 @@ class Since(Record, frozen=True):
 
     started: str
     build: str
+    setups: tuple[str, ...] = ()
+    """The `Facts.setup` of each run of the series. An older report has none."""
+
+    def also_in(self, setup: str) -> "Since":
+        known = setup in self.setups
+        return self if known else Since(self.started, self.build, (*self.setups, setup))
 
     def __str__(self) -> str:
         day = self.started.partition("T")[0]
@@ -60,6 +66,8 @@ class CellBaseline:
     last_abilities: Mapping[str, Abilities] = field(default_factory=dict)
     """For each GPU product, the capabilities and times that were measured last."""
     standing: tuple[StandingFailures, ...] = ()
+    setups: frozenset[str] = frozenset()
+    """The `Facts.setup` of each run that executed a test."""
     later: int = 0
     """The most tests that a comparable run executed afterwards. Only the history knows it."""
 
@@ -74,6 +82,22 @@ class CellBaseline:
         coverage = {scope: one.latest for scope, one in self.coverage.items()}
         abilities = {**self.abilities, **self.last_abilities}
         return replace(self, coverage=coverage, abilities=abilities, later=0)
+
+    def known_to(self, now: Facts) -> "CellBaseline":
+        """The baseline without the failures that have spread to a setup in which they were not.
+
+        In a setup that has never run, nothing contradicts a failure, and it stays known.
+        """
+        spread = {
+            key
+            for one in now.folders
+            if one.setup in self.setups
+            for key in one.tests.failures
+            if key in self.failing and (own := self.failing[key].setups) and one.setup not in own
+        }
+        failing = {key: since for key, since in self.failing.items() if key not in spread}
+        errors = {key: own for key, own in self.errors.items() if key in failing}
+        return replace(self, failing=failing, errors=errors)
 
     def change(self, result: Result) -> Change | None:
         """How a result has changed. None if it has not, or if it was never compared."""
@@ -158,8 +182,10 @@ class CellBaseline:
 
         failing = {key: first for key, first in self.failing.items() if not ran(key)}
         errors = {key: self.errors[key] for key in failing if key in self.errors}
-        failing |= {key: self.failing.get(key, since) for key in tests.failures}
-        return replace(self, failing=failing, errors={**errors, **tests.failures})
+        for key in tests.failures:
+            failing[key] = self.failing.get(key, since).also_in(folder.setup)
+        setups = self.setups | {folder.setup} if folder.count else self.setups
+        return replace(self, failing=failing, errors={**errors, **tests.failures}, setups=setups)
 
     def _with_abilities(self, facts: Facts) -> "CellBaseline":
         if not (facts.run.capabilities or facts.run.timings):

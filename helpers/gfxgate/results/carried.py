@@ -64,6 +64,7 @@ class Carried(Record, frozen=True):
     abilities: dict[str, Abilities] = {}
     last_abilities: dict[str, Abilities] = {}
     standing: tuple[StandingFailures, ...] = ()
+    setups: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, cell: Cell, baseline: CellBaseline) -> "Carried":
@@ -82,6 +83,7 @@ class Carried(Record, frozen=True):
             dict(baseline.abilities),
             dict(baseline.last_abilities),
             tuple(one for one in baseline.standing if (one.wheel and one.wheel.version) in recent),
+            tuple(sorted(baseline.setups)),
         )
 
     @property
@@ -98,4 +100,5 @@ class Carried(Record, frozen=True):
             abilities=self.abilities,
             last_abilities=self.last_abilities,
             standing=self.standing,
+            setups=frozenset(self.setups),
         )

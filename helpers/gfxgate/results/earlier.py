@@ -41,7 +41,8 @@ class EarlierRuns:
                 shards = [shard for shard in shards if shard[1].started > started]
         for group in grouping.of_folders(shards):
             _, baseline = judge_run(self._facts_of(group), baseline, Policy())
-        return baseline
+        # What failed in another cell says nothing against this cell's wheel.
+        return baseline if cell == run.cell else replace(baseline, standing=())
 
     def accept_drop(self, runs: Iterable[Run]) -> None:
         """Earlier folders are never written to. The next report carries what was accepted."""

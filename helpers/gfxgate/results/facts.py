@@ -11,7 +11,7 @@ from gfxgate.results.causes import signature_of
 from gfxgate.results.excuses import errors_of
 from gfxgate.results.folder import OutcomeRow
 from gfxgate.results.gaps import FOUND_BY_THE_GATE, without_gaps
-from gfxgate.results.outcomes import NOT_EXECUTED, Outcome, Result
+from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
 from gfxgate.results.verdict import executed
 from gfxgate.selection import Selection
 
@@ -65,6 +65,10 @@ class Tests(Protocol):
         """The files in which a test really ran."""
 
     @property
+    def failed(self) -> tuple[Key, ...]:
+        """The tests and files that make the run fail, sorted."""
+
+    @property
     def failures(self) -> Mapping[Key, Iterable[str]]:
         """The signatures of each test or file that failed every attempt, even under a rule."""
 
@@ -97,6 +101,10 @@ class ResultTests:
         return frozenset(
             [(file, one.variant) for one in ran if (file := ids.file_of(one.id)) != one.id]
         )
+
+    @cached_property
+    def failed(self) -> tuple[Key, ...]:
+        return tuple(sorted(key for key in self.failures if self.outcome(key) in FAILURES))
 
     @cached_property
     def failures(self) -> Mapping[Key, Iterable[str]]:
@@ -155,6 +163,12 @@ class Facts:
     def targets(self) -> tuple[str, ...]:
         """The targets of the GPUs that ran its tests. There are none if no GPU was used."""
         return tuple(sorted({gpu.target for gpu in self.run.gpus}))
+
+    @cached_property
+    def setup(self) -> str:
+        """A digest of what a test may behave differently under: GPU targets and test variables."""
+        asked = *self.selection.suite, *self.selection.filters
+        return digest([self.targets, [value for name, value in asked if name == "env"]])
 
     @property
     def product(self) -> str:

@@ -32,6 +32,7 @@ class GapKind(Word):
     """Stored by a version of gfxgate that did not record kinds, or that has more of them."""
 
 
+_BY_NAME = {kind.value: kind for kind in GapKind}
 DAMAGE = frozenset({GapKind.UNREADABLE, GapKind.UNREADABLE_FAILURE})
 FAILING = frozenset({GapKind.UNREADABLE_FAILURE, GapKind.STANDING_FAILURE})
 """These are evidence against the wheel, and make the verdict `failed`."""
@@ -51,10 +52,9 @@ class Gap:
 
 
 def gaps_of(run: Run) -> list[Gap]:
-    by_name = {kind.value: kind for kind in GapKind}
     kinds = run.gap_kinds if len(run.gap_kinds) == len(run.gaps) else [""] * len(run.gaps)
     return [
-        Gap(by_name.get(kind, GapKind.UNKNOWN), message)
+        Gap(_BY_NAME.get(kind, GapKind.UNKNOWN), message)
         for kind, message in zip(kinds, run.gaps, strict=True)
     ]
 

@@ -12,7 +12,7 @@ from itertools import starmap
 
 from msgspec import structs
 
-from gfxgate.records import Run, Verdict, label
+from gfxgate.records import Key, Run, Verdict, label
 from gfxgate.results import losses as lost
 from gfxgate.results import standing as failures
 from gfxgate.results.baseline import CellBaseline
@@ -103,8 +103,9 @@ def judge_run(now: Facts, before: CellBaseline, policy: Policy) -> tuple[Judged,
     counted, run = run, _with_standing(run, standing)
 
     if policy.new_only:
-        counted = _without_known_failures(own, before, now)
-        standing = _new_failures(standing, before, after)
+        known = before.known_to(now)
+        counted = _without_known_failures(own, known, now)
+        standing = _new_failures(standing, known, after)
         if not own.accepted_drop:
             losses = lost.of(before.latest, now)
             counted = _with_losses(counted, list(losses.gaps(policy.most_drop)))
@@ -216,7 +217,7 @@ def _new_failures(
 ) -> list[StandingFailures]:
     """The standing failures that the baseline does not have alike."""
 
-    def is_new(key: tuple[str, str]) -> bool:
+    def is_new(key: Key) -> bool:
         return key not in after.errors or not before.fails_alike(key, after.errors[key])
 
     rest = (structs.replace(one, tests=tuple(filter(is_new, one.tests))) for one in standing)

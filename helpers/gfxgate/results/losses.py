@@ -63,7 +63,7 @@ class Losses(Record, frozen=True):
 
     def gaps(self, most_drop: float) -> Iterator[Gap]:
         """The losses that shut the gate."""
-        ran = f"{self.executed:,} tests ran"
+        ran = f"{count(self.executed, 'test')} ran"
         if self.executed < self.expected * (1 - most_drop):
             fall = f"a fall of {1 - self.executed / self.expected:.0%}"
             against = f"against {self.expected:,} in the baseline"

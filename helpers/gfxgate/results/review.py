@@ -104,7 +104,7 @@ class Review:
             cell = judged.run.cell
             self._judged[cell], self._carried[cell] = judged, Carried.of(cell, after)
             reviewed = replace(merged, run=judged.run)
-            yield ReviewedCell(reviewed, before if self._baseline else None, judged)
+            yield ReviewedCell(reviewed, before.known_to(now) if self._baseline else None, judged)
         accepted = [one.run for one in self._judged.values() if one.run.accepted_drop]
         if self._baseline and self._policy.accept_drop and accepted:
             self._baseline.accept_drop(accepted)
@@ -134,7 +134,7 @@ class Review:
         tries = (one for _, one in self._folders.get(run.cell, ()) if one.wheel == run.wheel)
         if (first := next(tries, run)).started < run.started:
             older = self._baseline.before(first)
-            known = replace(before, failing=older.failing, errors=older.errors)
+            known = replace(before, failing=older.failing, errors=older.errors, setups=older.setups)
             before = older if self.new_only else known
         found = dict.fromkeys(self._baseline.problems)
         self.problems += [one for one in found if one not in self.problems]

@@ -44,7 +44,7 @@ def after(standing: Iterable[StandingFailures], later: Facts) -> tuple[StandingF
     ]
     rest = [one for one in rest if one.tests]
     run = later.run
-    failed = _failed_in(later)
+    failed = later.tests.failed
     if run.verdict is Verdict.FAILED and not failed:
         # A report may only repeat failures that stand already.
         own = without_gaps(run, FOUND_BY_THE_GATE).verdict is Verdict.FAILED
@@ -67,12 +67,6 @@ def after(standing: Iterable[StandingFailures], later: Facts) -> tuple[StandingF
 def of_build(standing: Sequence[StandingFailures], wheel: Wheel | None) -> list[StandingFailures]:
     """The failures that are known to be those of this build."""
     return [one for one in standing if wheel and one.wheel and one.is_of(wheel)]
-
-
-def _failed_in(facts: Facts) -> tuple[Key, ...]:
-    return tuple(
-        sorted(key for key in facts.tests.failures if facts.tests.outcome(key) in FAILURES)
-    )
 
 
 def _left_by(later: Facts, failure: StandingFailures) -> Iterator[Key]:
@@ -108,7 +102,7 @@ def _disproves(later: Facts, failure: StandingFailures, key: Key) -> bool:
     if _is_another_shard(later, failure):
         return False  # It ran another part of the file, on another machine.
     if key == WHOLE_RUN:
-        return bool(tests.files) and not _failed_in(later)
+        return bool(tests.files) and not tests.failed
     return key in tests.files or tests.outcome(key) is Outcome.DESELECTED
 
 

@@ -21,6 +21,7 @@ class Columns:
         self.keys = {column: key for key, column in self.by_key.items()}
         self.files = {column: self.by_key[task_of(key)] for column, key in self.keys.items()}
         """For each column, the column of its file."""
+        self._last_files: tuple[bytes, frozenset[Key]] = b"", frozenset()
         self._free: Iterator[int] = (
             column for column in itertools.count() if column not in self.keys
         )
@@ -30,8 +31,16 @@ class Columns:
         """The length of a vector that has every column. Like those below, it is for readers."""
         return max(self.keys, default=-1) + 1
 
+    def files_in(self, ran: bytes) -> frozenset[Key]:
+        """The files of the tests whose byte is not zero. Most runs execute what the last did."""
+        if ran != self._last_files[0]:
+            tests = self._tests_by_file.items()
+            files = [file for file, own in tests if any(map(ran.__getitem__, own))]
+            self._last_files = ran, frozenset(files)
+        return self._last_files[1]
+
     @cached_property
-    def tests_by_file(self) -> dict[Key, list[int]]:
+    def _tests_by_file(self) -> dict[Key, list[int]]:
         found: dict[Key, list[int]] = {}
         for column, file in self.files.items():
             if column != file:

@@ -8,7 +8,7 @@ from typing import Any
 from gfxgate.history.storage import database, vectors
 from gfxgate.history.storage.columns import Columns
 from gfxgate.history.storage.database import Database
-from gfxgate.history.storage.vectors import EXECUTED, FAILING, OUTCOMES, Code
+from gfxgate.history.storage.vectors import EXECUTED, FAILING, OUTCOMES, RED, Code
 from gfxgate.records import Key
 from gfxgate.results.facts import Signatures
 from gfxgate.results.outcomes import Outcome
@@ -76,8 +76,13 @@ class StoredTests:
 
     @cached_property
     def files(self) -> frozenset[Key]:
-        ran, tests = self._ran.__getitem__, self._columns.tests_by_file
-        return frozenset(file for file, own in tests.items() if any(map(ran, own)))
+        return self._columns.files_in(self._ran)
+
+    @cached_property
+    def failed(self) -> tuple[Key, ...]:
+        keys, codes = self._columns.keys, self._codes
+        columns = vectors.failed_columns_in(self._connection, self._digest)
+        return tuple(sorted([keys[column] for column in columns if codes[column] in RED]))
 
     @cached_property
     def failures(self) -> Mapping[Key, Iterable[str]]:
@@ -104,3 +109,11 @@ class StoredTests:
     @cached_property
     def _ran(self) -> bytes:
         return self._codes.translate(_RAN)
+
+
+class StoredOutcomes(StoredTests):
+    """Leaves the errors unread. They tell new failures from known ones, and decide no verdict."""
+
+    @cached_property
+    def failures(self) -> Mapping[Key, Iterable[str]]:
+        return {}
