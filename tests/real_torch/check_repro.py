@@ -141,6 +141,11 @@ def test_values_that_cannot_be_generated_are_saved_and_the_librarys_log_is_shown
     assert "logged     rocblas-bench -f scal -n 6\n" in said
 
 
+def test_a_call_that_fails_only_at_times_is_repeated(desk):
+    assert "does not fail every time" in desk.repro(0, "import torch\ntorch.ones(4).expm1()")
+    assert "for _ in range(50):" in (desk.path / "out" / "repro.py").read_text()
+
+
 @pytest.mark.parametrize(
     ("program", "answer"),
     [
