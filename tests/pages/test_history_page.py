@@ -2,16 +2,17 @@
 
 import itertools
 import json
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gfxgate.records import Gpu, Host, Stop
-from gfxgate.results.outcomes import Attempt, Outcome
+from gfxgate.results.outcomes import Attempt, Outcome, RuleNote
 from nights import BLOCKED, CELL, build, day, of_letter
 from nights import nights as nights
 from pages.reading import ATTACK, shown
-from recorded import result
+from recorded import raised, result
 
 JOB = "https://ci.invalid/jobs/7"
 
@@ -93,6 +94,14 @@ def test_the_site_replaces_only_itself(nights):
     assert Path("site/index.html").read_text() == "mine"
 
 
+def test_the_site_may_share_a_folder_with_a_report(nights):
+    run = nights.run(1, [result("test_x")])
+    nights.gfxgate("report", run, "--out", "public").exits(0)
+    nights.history("add", run).exits(0)
+    nights.history("page", "--out", "public").exits(0)
+    assert "Which PyTorch wheel" in Path("public/index.html").read_text("utf-8")
+
+
 def opened(nights, page, *words):
     nights.history("page", "--out", "site", *words).exits(0)
     page.goto(Path("site/index.html").absolute().as_uri())
@@ -147,6 +156,35 @@ def test_an_inspected_wheel_is_neither_offered_nor_called_bad(nights, page):
     (wheel,) = shown(page, ".wheel")
     assert f"Inspected, not tested No gap was found in the files of {build(1)}" in wheel
     assert (shown(page, ".command"), shown(page, "#grid .cell.inspected")) == ([], ["i"])
+
+
+def test_only_a_failure_makes_a_wheel_red(nights, page):
+    nights.run(1, [], family="gfx950", stop=BLOCKED["stop"], plan=None)
+    nights.run(1, [result("test_x")], family="gfx90a", options={"keyword": "x"})
+    nights.run(1, [of_letter("test_x", "f")], family="gfx94X")
+    nights.history("add", "runs").exits(0)
+    opened(nights, page)
+    untested = "No wheel has been tested in full"
+    assert shown(page, ".wheel .badge") == [untested, "No wheel has passed in full", untested]
+    assert shown(page, ".wheel.failed h3") == ["PyTorch nightly · gfx94X · Linux · Python 3.12"]
+
+
+def test_a_published_report_has_no_home_folder_or_secret_in_a_name_link_or_log(nights, page):
+    rule = RuleNote("r.toml:1", "xfail", "Known.", "https://bob:hunter22@bugs.invalid/1")
+    run = nights.run(1, [replace(raised("test_x[/home/alice/a.pt]", "OSError: no"), rule=rule)])
+    (run / "logs").mkdir()
+    log = "\x1b[31m/home/alice/a.py ../../home/alice/b.py 'x\\n/home/alice' \x1b[1mhf_" + "a" * 30
+    (run / "logs/1-0001.log").write_text(log)
+    nights.gfxgate("report", run, "--out", "report").exits(0)
+    nights.history("add", run).exits(0)
+    opened(nights, page, "--report", "report")
+    for path in Path("site").rglob("*.*"):
+        assert not re.search("alice|hunter22|hf_a", path.read_text("utf-8")), path
+    assert next(Path("site").rglob("*.log")).read_text() == "~/a.py ~/b.py 'x\\n~' ***"
+    page.click("#grid .cell")
+    page.wait_for_selector("[data-ready] #search")
+    page.fill("#search", "test_x")
+    assert shown(page, "#tests .test > code") == ["test_a.py::TestA::test_x[~/a.pt]"]
 
 
 def test_the_site_gives_up_logs_and_then_old_reports_to_stay_within_its_size(nights, page):

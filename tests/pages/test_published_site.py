@@ -87,6 +87,18 @@ def test_a_cards_name_finds_its_wheel_first_on_the_page(tab):
     assert 'No card, cell or listed test matches "GeForce"' in tab.inner_text("#answer")
 
 
+def test_the_other_words_of_a_pasted_name_hide_no_wheel(tab):
+    for query, family, systems in (
+        ("AMD Ryzen AI 9 HX 370 w/ Radeon 890M", "gfx1150", ("Linux", "Windows")),
+        ("AMD Radeon(TM) 8060S, Windows 11", "gfx1151", ("Windows",)),
+        ("RX-9070 XT Linux Ubuntu 24.04 ROCm 7.2 Python 3.12", "gfx120X", ("Linux",)),
+    ):
+        tab.fill("#filter", f"{query} nightly")
+        assert shown(tab, ".wheel h3") == [
+            f"PyTorch nightly · {family} · {system} · Python 3.12" for system in systems
+        ]
+
+
 def test_a_card_can_be_chosen_without_typing(tab):
     assert sorted(shown(tab, "#cards b")) == sorted(fleet.TARGETS)
     tab.click("#cards button:has-text('RX 7900')")

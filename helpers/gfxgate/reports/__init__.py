@@ -18,7 +18,7 @@ from gfxgate.results.outcomes import Result
 from gfxgate.results.review import Review
 from gfxgate.results.wheels import WAIVED, wheel_of
 
-_INDEX = """\
+INDEX_PAGE = """\
 <!doctype html>
 <title>gfxgate</title>
 <script>location.replace("report.html" + location.hash)</script>
@@ -74,7 +74,7 @@ def write_review(out: Path, review: Review) -> Report:
         junit.join(out / "junit.xml", (out / cell.folder / "junit.xml" for cell in whole.cells))
         _write_pages(out, whole)
     if not (out / "index.html").exists():
-        files.write(out / "index.html", _INDEX)
+        files.write(out / "index.html", INDEX_PAGE)
     files.write(out / overview.NAME, msgspec.json.format(msgspec.json.encode(summary)))
     return whole
 

@@ -22,6 +22,11 @@ def href(address: str) -> str:
     return quoted if is_link(quoted) else ""
 
 
+def text_fragment(text: str) -> str:
+    """`text` as it follows `#:~:text=` in an address that opens a file at that text."""
+    return quote(text, safe="").replace("-", "%2D")
+
+
 def tested(run: Run) -> list[Fact]:
     """The wheel and the tests."""
     wheel, source = run.wheel, run.source

@@ -148,10 +148,13 @@ class ResultIndex:
 
 
 def rewritten(packed: str, change: Callable[[str], str]) -> str:
-    """A packed index in which `change` has been applied to each reason and each rule."""
+    """A packed index in which `change` has been applied to each name, reason and rule."""
     parts = msgspec.json.decode(
         gzip.decompress(base64.b64decode(packed)), type=dict[str, msgspec.Raw]
     )
+    # Only a test's parameters can hold a path or an address, and few tests have any.
+    names = msgspec.json.decode(parts["tests"]).split("\n")
+    tests = "\n".join([change(name) if "[" in name else name for name in names])
     notes = [
         (outcome, kind, reason and change(reason), *rest)
         for outcome, kind, reason, *rest in msgspec.json.decode(parts["notes"])
@@ -164,7 +167,7 @@ def rewritten(packed: str, change: Callable[[str], str]) -> str:
         (cell, file, change(reason), *rest)
         for cell, file, reason, *rest in msgspec.json.decode(parts.get("lost", b"[]"))
     ]
-    return _packed({**parts, "notes": notes, "rules": rules, "lost": lost})
+    return _packed({**parts, "tests": tests, "notes": notes, "rules": rules, "lost": lost})
 
 
 def _packed(document: Mapping[str, object]) -> str:

@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from gfxgate.masking import Mask, is_secret
 from gfxgate.records import Run
 from gfxgate.results.outcomes import Result
-from gfxgate.text import REDACTED, redact
+from gfxgate.text import REDACTED, printable, redact
 
-_START_OF_PATH = r"(?:(?<![\w.~-])(?<!:/)|(?<=-[IL]))"  # Not within a URL, but after -I or -L.
+# A path may follow -I, -L or an escape such as \n, and is never a part of a URL. pytest prints
+# the files outside its folder as ../../home/NAME/...
+_START_OF_PATH = r"(?:(?<![\w.~-])(?<!:/)|(?<=-[IL]|\\[nrt]))(?:\.\.(?:/\.\.){0,20})?"
 _END_OF_NAME = r"(?![\w-]|\.\w)"
 # The run may be from another machine, so any user's home counts. A Windows name may hold spaces.
 _HOMES = (
@@ -41,7 +43,8 @@ class Scrubber:
         self._home = re.compile(f"{_START_OF_PATH}(?:{'|'.join([*own, *_HOMES])})")
 
     def text(self, text: str) -> str:
-        masked = _TOKEN.sub(REDACTED, redact(self._mask.text(text)))
+        plain = printable(self._mask.text(text))  # A colour code hides where a word begins.
+        masked = _TOKEN.sub(REDACTED, redact(plain))
         return self._home.sub("~", _ASSIGNMENT.sub(_without_secret, masked))
 
     def result(self, result: Result) -> Result:

@@ -74,9 +74,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--max-size",
         type=values.whole(1),
-        default=500,
+        default=500,  # GitHub Pages allows 1 GB, but fails a deployment that takes ten minutes.
         metavar="MB",
-        help="remove old logs and reports to keep the site within this size (500)",
+        help="remove old logs and reports to keep the site within this size (%(default)s)",
     )
     question("runners", list_runners)
     for parser in (question("flaky", flaky), question("slower", slower)):

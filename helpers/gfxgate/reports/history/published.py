@@ -15,6 +15,7 @@ from gfxgate import console, files
 from gfxgate.errors import BadInput
 from gfxgate.records import Record
 from gfxgate.reports import index, pages
+from gfxgate.reports.facts import text_fragment
 from gfxgate.reports.privacy import Scrubber
 from gfxgate.results.attempts import found_in
 from gfxgate.results.summaries import Summary, in_utc
@@ -25,7 +26,8 @@ _FILE_LINK = re.compile(r'(?<=<a class="file" href=")\./([^"#]*)([^"]*)')
 _PIECE = re.compile(
     r'(?<=<script id="index" type="application/octet-stream">)(?P<index>[^<]*)'
     r"|(?<=<script>).*?(?=</script>)|(?<=<style>).*?(?=</style>)"
-    r'|(?P<text>(?<=>)[^<]+|(?<= title=")[^"]+)',
+    r'|(?<=\.log#:~:text=)(?P<place>[^"<]+)'
+    r'|(?P<text>(?<=>)[^<]+|(?<= title=")[^"]+|(?<=<a href=")http[^"]+)',
     re.DOTALL,
 )
 
@@ -161,6 +163,8 @@ def _scrubbed(page: str, scrub: Callable[[str], str]) -> str:
     def of_piece(piece: re.Match[str]) -> str:
         if piece["index"]:
             return index.rewritten(piece["index"], scrub)
+        if piece["place"]:
+            return text_fragment(scrub(unquote(piece["place"])))
         text = html.unescape(piece["text"] or "")
         clean = scrub(text)
         return piece[0] if clean == text else html.escape(clean, quote=False).replace('"', "&#34;")

@@ -13,15 +13,13 @@ from gfxgate.errors import BadInput
 from gfxgate.history.judged import JudgedHistory
 from gfxgate.history.questions.good import good_wheels
 from gfxgate.history.storage.reading import History, RunFilter
-from gfxgate.reports import pages
+from gfxgate.reports import INDEX_PAGE, pages
 from gfxgate.reports.history import data, published, wheels
 from gfxgate.reports.history.links import Linker
 from gfxgate.reports.privacy import Scrubber
 
 MARK = 'id="gfxgate-history"'
 """Tells our index.html from one that must not be overwritten."""
-MOST_MEGABYTES = 500
-"""GitHub Pages allows 1 GB, but a deployment that takes over ten minutes fails."""
 _ADDRESSES = ("link", "night_link", "job")
 
 
@@ -31,12 +29,12 @@ def write(
     catalog: Catalog,
     filters: RunFilter,
     max_drop: float,
-    report: Path | None = None,
-    most_megabytes: int = MOST_MEGABYTES,
+    report: Path | None,
+    most_megabytes: int,
 ) -> list[Path]:
     """Write index.html and good.json, and add `report`. Other files stay as they are."""
     index, listing = out / "index.html", out / "good.json"
-    if out.is_file() or (index.exists() and MARK not in files.read_text(index, 256)):
+    if out.is_file() or (index.exists() and not _is_ours(files.read_text(index, 256))):
         raise BadInput(
             f"{index if index.exists() else out} is not a history page. Give another --out."
         )
@@ -54,6 +52,11 @@ def write(
         files.write(index, _page(site, panels, scrub))
         if not published.trim(out, most_megabytes * 1_000_000):
             return [index, listing]
+
+
+def _is_ours(page: str) -> bool:
+    """The site may share a folder with a report, whose index.html only leads to report.html."""
+    return MARK in page or page == INDEX_PAGE
 
 
 def _page(site: data.Site, panels: object, scrub: Callable[[str], str]) -> str:

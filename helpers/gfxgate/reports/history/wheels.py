@@ -48,6 +48,8 @@ class WheelPanel(Record, frozen=True):
     os: str
     newer: int
     doubt: str
+    failed: bool
+    """Whether any run of this wheel's cells has failed. A blocked run says nothing against it."""
     inspected: str
     """The last build that passed an inspection, if no whole suite was ever tried on this wheel."""
     suites: tuple[str, ...]
@@ -125,9 +127,18 @@ def _runs_of(wheel: GoodWheel, judged: JudgedHistory) -> Iterator[tuple[Summary,
         yield from (pair for pair in runs if pair[0].digest in wheel.runs)
 
 
+def _cells_of(wheel: GoodWheel, judged: JudgedHistory) -> list[Cell]:
+    return [cell for cell in judged.history.cells() if wheel_of(cell) == _key(wheel)]
+
+
+def _has_failed(wheel: GoodWheel, target: str, judged: JudgedHistory) -> bool:
+    runs = (one for cell in _cells_of(wheel, judged) for _, one in judged.runs(cell))
+    return any(one.verdict is Verdict.FAILED and target in ("", *one.targets) for one in runs)
+
+
 def _last_inspected(wheel: GoodWheel, judged: JudgedHistory) -> str:
-    cells = [cell for cell in judged.history.cells() if wheel_of(cell) == _key(wheel)]
-    last = (one for cell in cells if cell.is_inspection for _, one in judged.runs(cell)[-1:])
+    cells = [cell for cell in _cells_of(wheel, judged) if cell.is_inspection]
+    last = (one for cell in cells for _, one in judged.runs(cell)[-1:])
     return next((one.run.version for one in last if one.verdict is Verdict.PASSED), "")
 
 
@@ -154,6 +165,7 @@ def _panel(answer: GoodWheel, target: str, judged: JudgedHistory) -> WheelPanel:
         os=wheel.os,
         newer=wheel.newer,
         doubt=doubt,
+        failed=_has_failed(wheel, target, judged),
         inspected="" if wheel.version or wheel.newer else _last_inspected(wheel, judged),
         suites=wheel.suites,
         tested=day_of(wheel.tested),

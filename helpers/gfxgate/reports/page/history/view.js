@@ -11,6 +11,9 @@ const cards = site.cards.map((card) => ({
 const textOfCell = (cell) => searchable(`${cell.name} pytorch rocm`);
 const isAboutCells = (word) => SYSTEMS.includes(word) || site.cells.some((cell) => textOfCell(cell).includes(word));
 
+const partsOfCells = new Set([...SYSTEMS, ...site.cells.flatMap((cell) => cell.name.toLowerCase().split(/-(?:py)?/))]);
+const looksLikeATest = (word) => /_|^test|\.py\b/.test(word);
+
 // Each line of the lists, as its cell's name and its text.
 const listed = [
   ...site.breaks.flatMap((one) => one.tests.map((test) => [one.cell, `${test.name} ${test.message}`])),
@@ -19,16 +22,17 @@ const listed = [
   ...site.runners.map((one) => [one.cell, one.name]),
 ].map(([cell, text]) => [cell, searchable(text)]);
 
-// Of "AMD Radeon RX7900XTX 24GB", the model alone counts, as do words for a system or a version.
+// Beside a model, a word counts only if it names a test or is a whole part of a cell's name. So of
+// "Ryzen AI 9 HX 370 w/ Radeon 890M, Windows 11", only "890M" and "Windows" count.
 function interpret(query) {
-  const spaced = query.replace(/\brx(?=\d)/i, "rx ").replace(/(?<=\d)(?=xtx?\b|gre\b)/i, " ");
+  const spaced = query.replace(/\brx-?(?=\d)/i, "rx ").replace(/(?<=\d)(?=xtx?\b|gre\b)|[,()]/gi, " ");
   const words = wordsOf(spaced);
   const ofModel = cards.filter((card) => words.some((word) => card.models.includes(word)));
   const fit = (card) => words.filter((word) => card.text.split(" ").includes(word)).length; // "Pro 5600M" is no "RX 5600M".
   const named = ofModel.filter((card) => fit(card) === Math.max(...ofModel.map(fit)));
   if (named.length) {
     const others = words.filter((word) => !named.some((card) => card.text.includes(word)));
-    return { asked: named, words: others.filter((word) => isAboutCells(word) || /[._]/.test(word)) };
+    return { asked: named, words: others.filter((word) => partsOfCells.has(word.replace(/^py/, "")) || looksLikeATest(word)) };
   }
   const ofCards = words.filter((word) => !isAboutCells(word) && cards.some((card) => card.text.includes(word)));
   const asked = ofCards.length ? cards.filter((card) => ofCards.every((word) => card.text.includes(word))) : null;
