@@ -56,7 +56,7 @@ def credentials_in(text: str) -> list[str]:
 
 def printable(text: str) -> str:
     """Spell out the characters that would control a terminal or break XML."""
-    if text.isprintable():
+    if text.replace("\n", "").isprintable():
         return text
     plain = _COLOUR.sub("", text).replace("\r\n", "\n")
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], plain)

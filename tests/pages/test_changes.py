@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from gfxgate import cli
 from gfxgate.records import Collection, Gpu, Timing
 from nights import CELL, Nights
+from nights import nights as nights
 from pages.reading import ATTACK, shown, visit
 from recorded import raised, result
 
@@ -129,10 +130,16 @@ def test_a_sample_and_an_inspection_are_not_shown_as_a_whole_pass(reports, page)
     visit(page, reports.whole.page)
     sampled, inspected = shown(page, "#grid .cell")[-2:]
     assert sampled.endswith(COVERAGE)
-    assert inspected.startswith("inspected linux · inspect inspected, not tested")
+    assert inspected.startswith("inspected linux · inspect not tested: its files")
     assert f"| {COVERAGE} |" in reports.whole.summary
-    assert "| **inspected** | `inspected, not tested" in reports.whole.summary
-    assert f"{COVERAGE}\ninspected  {INSPECTED.name}: inspected, not" in reports.whole.terminal
+    assert "| **inspected** | `not tested: its files" in reports.whole.summary
+    assert f"{COVERAGE}\ninspected  {INSPECTED.name}: not tested" in reports.whole.terminal
+
+
+def test_a_failed_inspection_offers_no_test_to_run_again(nights):
+    run = nights.run(1, [raised("inspect.py::gfx908")], suite="inspect")
+    terminal = nights.gfxgate("report", run, "--out", "report").exits(0).out
+    assert "Next:\n  gfxgate issue " in terminal
 
 
 def test_new_only_lists_new_failures_first_and_then_what_was_fixed(reports, page):

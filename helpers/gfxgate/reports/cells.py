@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from gfxgate import commands
 from gfxgate.records import Rule, Run, Verdict
-from gfxgate.results.judgement import INSPECTED_ONLY, Judged
+from gfxgate.results.judgement import Judged
 from gfxgate.results.outcomes import FAILURES
 from gfxgate.results.verdict import coverage_in, executed
 from gfxgate.results.wheels import INSPECTED, WAIVED
 from gfxgate.rules.conditions import inherited
-from gfxgate.text import count
+from gfxgate.text import count, shell_command
 
 
 @dataclass
@@ -25,12 +26,14 @@ class CellReport:
     """For each file and variant, the workers that ran it."""
     reviewed: Judged | None = None
     """Only `gfxgate report` holds a run against a matrix and a baseline."""
+    _reruns: dict[str, str] = field(default_factory=dict, init=False)
+    """By variant."""
 
     @cached_property
     def judged(self) -> Judged:
         return self.reviewed or Judged.alone(self.run)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.run.cell.name
 
@@ -45,7 +48,7 @@ class CellReport:
     def reason(self) -> str:
         judged = self.judged
         if self.verdict == INSPECTED:
-            return f"{INSPECTED_ONLY}: its files were read, and no kernel ran"
+            return "not tested: its files were read, and no kernel ran"
         return f"{judged.verdict}: {judged.reason}" if self.verdict == WAIVED else judged.reason
 
     @property
@@ -83,6 +86,12 @@ class CellReport:
     def rule_hits(self) -> Iterator[tuple[Rule, int]]:
         rules = (rule for rule in self.run.rules if rule.source in self.run.rule_hits)
         return ((rule, self.run.rule_hits[rule.source]) for rule in rules)
+
+    def rerun(self, test: str, variant: str) -> str:
+        """The command that runs a test again. Its flags are the same for thousands of tests."""
+        if variant not in self._reruns:
+            self._reruns[variant] = commands.rerun(self.run, [], variant)
+        return f"{self._reruns[variant]} {shell_command([test], self.run.cell.os)}"
 
     def is_inherited(self, rule: Rule) -> bool:
         return inherited(rule, self.run.version)

@@ -54,24 +54,28 @@ def _suites(run: Run, results: Sequence[Result]) -> Iterator[str]:
             f'time="{sum([case.seconds for case in cases]):.3f}">\n'
             f'<properties><property name="verdict" value="{run.verdict}"/></properties>\n'
         )
-        yield "".join(_cases(file, variant, cases))
+        yield _cases(file, variant, cases)
         yield "</testsuite>\n"
 
 
-def _cases(file: str, variant: str, results: Sequence[Result]) -> Iterator[str]:
+def _cases(file: str, variant: str, results: Sequence[Result]) -> str:
     """This runs for every result of a night, so one call checks all the names of a file."""
     module, start = _text(ids.module_of(file)), len(file + ids.SEPARATOR)
     names = [result.id[start:] or file for result in results]
     if (joined := "".join(names)) != _text(joined):
         names = list(map(_text, names))
     suffix, passed = _text(label("", variant)), Outcome.PASSED
+    lines, last_owner, classname = [], "", module
     for result, (owner, name) in zip(results, map(ids.split_class, names), strict=True):
-        classname = f"{module}.{owner.replace(ids.SEPARATOR, '.')}" if owner else module
+        if owner != last_owner:
+            last_owner = owner
+            classname = f"{module}.{owner.replace(ids.SEPARATOR, '.')}" if owner else module
         end = "/>" if result.outcome is passed else f">{_body(result)}</testcase>"
-        yield (
+        lines.append(
             f'<testcase classname="{classname}" name="{name}{suffix}" '
             f'time="{result.seconds:.3f}"{end}\n'
         )
+    return "".join(lines)
 
 
 def _body(result: Result) -> str:

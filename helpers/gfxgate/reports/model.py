@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import quote
 
-from gfxgate import commands
 from gfxgate.records import Run, Verdict, label
 from gfxgate.reports import lost
 from gfxgate.reports.cells import CellReport as CellReport
+from gfxgate.reports.facts import text_fragment
 from gfxgate.reports.index import Listed, ResultIndex
 from gfxgate.results.baseline import CellBaseline, Change
 from gfxgate.results.causes import Signature, error_of, pattern_of, signature_of
@@ -87,7 +87,7 @@ class Finding:
 
     @cached_property
     def command(self) -> str:
-        return commands.rerun(self.cell.run, [self.result.id], self.result.variant)
+        return self.cell.rerun(self.result.id, self.result.variant)
 
     @cached_property
     def wrong_call(self) -> WrongCall | None:
@@ -117,8 +117,11 @@ class Finding:
 
     def log_of(self, attempt: Attempt) -> str:
         """An attempt's log in the cell's folder, which a browser opens where this test begins."""
-        place = quote(f"test] {self.result.id}", safe="").replace("-", "%2D")
-        return f"logs/{quote(attempt.worker)}.log#:~:text={place}"
+        return f"logs/{quote(attempt.worker)}.log#:~:text={self._place_in_log}"
+
+    @cached_property
+    def _place_in_log(self) -> str:
+        return text_fragment(f"test] {self.result.id}")
 
     @cached_property
     def signature(self) -> Signature:

@@ -152,10 +152,11 @@ def _next_steps(report: Report, folder: Path) -> Iterator[str]:
     wrong = next((one for one in firsts if one.wrong_call), None)
     if report.decided is None:
         commands = [["repro", wrong.result.id]] if wrong else []
-        commands += [["debug", test], ["issue"]]
+        again, issue = ["debug", test], ["issue"]
     else:
         commands = [["repro", str(folder / wrong.cell.folder), wrong.result.id]] if wrong else []
-        commands += [["replay", str(folder / first.cell.folder), test], ["issue", str(folder)]]
+        again, issue = ["replay", str(folder / first.cell.folder), test], ["issue", str(folder)]
+    commands += [issue] if first.cell.run.cell.is_inspection else [again, issue]
     yield "Next:"
     yield from (f"  {shell_command(['gfxgate', *words], THIS_OS)}" for words in commands)
 
