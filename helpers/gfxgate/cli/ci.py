@@ -1,6 +1,7 @@
 """gfxgate report and gfxgate gate, which take the same options and give the same verdict."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -67,6 +68,7 @@ def _add_flags(parser: Parser) -> None:
 
 def report(arguments: argparse.Namespace) -> int:
     """Merge shards and cells into one set of reports. `gate` turns them into an exit status."""
+    gc.set_threshold(200_000)  # The usual 700 walks each cell's tests again and again.
     survey = Survey.of(arguments.runs)
     review = _review(arguments, survey)
     if not survey.shards and not survey.problems:

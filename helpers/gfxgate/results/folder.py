@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -156,12 +157,14 @@ class RunFolder:
 
     def _read_results(self, run: Run, shape: type[_Line]) -> list[_Line]:
         path = self.path / "results.jsonl"
+        data = files.read_bytes(path, 4096)
+        lines = data if data.isascii() else files.decode(data)  # Decoding costs three copies.
         try:
-            results = msgspec.json.Decoder(shape).decode_lines(files.read_text(path, 4096))
+            results = msgspec.json.Decoder(shape).decode_lines(lines)
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"{path} is damaged ({error}). Fetch or run it again.") from None
-        outcomes = [result.outcome for result in results]
-        if any(outcomes.count(one) != run.counts.get(one.value, 0) for one in Outcome):
+        outcomes = Counter([result.outcome for result in results])
+        if any(outcomes[one] != run.counts.get(one.value, 0) for one in Outcome):
             raise BadInput(f"{path} does not add up to the counts in run.json. Fetch it again.")
         return results
 

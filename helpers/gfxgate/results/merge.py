@@ -160,12 +160,16 @@ def of_loaded(parts: Sequence[Loaded], damaged: Sequence[tuple[Run, BadInput]] =
 
     run = _combined(runs or recorded[:1])
     results = list(by_key.values())
+    by_task: defaultdict[Key, list[Result]] = defaultdict(list)
+    for result in results:
+        by_task[ids.file_of(result.id), result.variant].append(result)
     if len(runs) > 1 and run.plan:
         order = {task.key: index for index, task in enumerate(run.plan.tasks)}
-        results.sort(key=lambda result: order.get((ids.file_of(result.id), result.variant), 0))
+        tasks = sorted(by_task, key=lambda task: order.get(task, 0))
+        results = [result for task in tasks for result in by_task[task]]
     merged = Merged(with_gaps(run, results, gaps), results, ())
     if executed(merged.run.counts) and not merged.run.cut_short and not run.options.budget:
-        return merged.with_more_gaps(_missing_results(merged.run, results))
+        return merged.with_more_gaps(_missing_results(merged.run, by_task, by_key))
     return merged
 
 
@@ -209,17 +213,18 @@ def _mismatches(runs: list[Run]) -> Iterator[str]:
         yield f"the shards collected different tests from {some(differing)}"
 
 
-def _missing_results(run: Run, results: Sequence[Result]) -> Iterator[Gap]:
+def _missing_results(
+    run: Run, by_task: Mapping[Key, Sequence[Result]], by_key: Mapping[Key, Result]
+) -> Iterator[Gap]:
     """Each file needs a result for every test that a shard collected, or else one of its own."""
-    tests = Counter([(ids.file_of(one.id), one.variant) for one in results])
-    files = {one.key: one.outcome for one in results if ids.is_file(one.id)}
-    tests.subtract(files.keys())
     totals = {(one.file, one.variant): one.total for one in run.collections}
 
     def accounted_for(task: Key) -> bool:
-        if not tests[task] and files.get(task) is Outcome.DESELECTED:
+        own = by_key.get(task)
+        tests = len(by_task.get(task, ())) - (own is not None)
+        if own and not tests and own.outcome is Outcome.DESELECTED:
             return True  # A rule hides the whole file.
-        return tests[task] >= totals.get(task, 0 if task in files else 1)
+        return tests >= totals.get(task, 0 if own else 1)
 
     tasks = run.plan.tasks if run.plan else ()
     if short := [task.file for task in tasks if not accounted_for(task.key)]:
