@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -15,8 +16,10 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "helpers" / "gfxgate" / "insi
 from benchmarks import warm_python
 
 from gfxgate_aten import Call
+from gfxgate_repro import scripts
 from gfxgate_repro.capturing import capture
 from gfxgate_repro.sampling import Sampler
+from gfxgate_repro.snippets import RANDOM, Layout, Operand, Snippet
 from gfxgate_repro.trials import Trials
 from gfxgate_repro.work import Work
 
@@ -175,6 +178,30 @@ def test_repeated_calls_are_sampled_but_the_first_nan_is_checked():
     assert [turn for turn in range(1, 100) if takes(x, x)] == [1, 4, 16, 64]
     assert [takes(x, x * torch.nan) for _ in range(2)] == [True, False]
     assert [takes(other, x) for other in (x.half(), x[:2], torch.ones(6)[::2])] == [True] * 3
+
+
+def test_a_script_rebuilds_any_layout():
+    chance = random.Random(0)
+    for _ in range(300):
+        rank = chance.randint(1, 5)
+        tensor = torch.empty([chance.choice([1, 2, 3, 6]) for _ in range(rank)])
+        parts = [slice(None), slice(None), slice(None, None, 2), slice(-2, None)]
+        tensor = tensor[tuple(chance.choices(parts, k=rank))].permute(
+            chance.sample(range(rank), rank)
+        )
+        tensor = tensor.expand([chance.choice([1, 4]) if one == 1 else one for one in tensor.shape])
+        layout = Layout.of(tensor.shape, tensor.stride(), tensor.storage_offset())
+        snippet = Snippet(
+            "", {"x": Operand("float32", tuple(tensor.shape), layout, generator=RANDOM)}
+        )
+        scope = {"torch": torch, "DEVICE": "cpu"}
+        exec(
+            "\n".join([*scripts.functions(snippet, "x", wide=False), *scripts.inputs(snippet)]),
+            scope,
+        )
+        built = scope["x"]
+        assert (built.shape, built.storage_offset()) == (tensor.shape, tensor.storage_offset())
+        assert all(built.stride(n) == tensor.stride(n) for n in range(rank) if tensor.shape[n] > 1)
 
 
 def gpu_calls():
