@@ -19,7 +19,7 @@ from gfxgate.install.venv import interpreter_in
 from gfxgate.machine.visibility import NONE_VISIBLE
 from gfxgate.records import Run
 from gfxgate.results.folder import RunFolder
-from gfxgate.results.outcomes import Outcome
+from gfxgate.results.outcomes import Outcome, Result
 from gfxgate.runner import variables
 from gfxgate.tree import TestTree
 
@@ -36,11 +36,9 @@ def budget(arguments: Namespace, scratch: Path) -> Iterator[str]:
     sets = {_WHOLE: list(seconds)}
     samples = {"with-durations": [f"--durations={arguments.durations}"], "without-durations": []}
     for name, flags in samples.items():
-        folder = RunFolder(out / name)
-        if not folder.holds_a_run:
-            _sample(arguments, whole, [*flags, f"--out={folder.path}"])
-        run, sample = folder.load()
-        sets[name] = [one.id for one in sample if one.id in seconds]
+        run, sample = _sample(arguments, whole, RunFolder(out / name), flags)
+        finished = (one for one in sample if one.attempts and one.outcome is not Outcome.NOT_RUN)
+        sets[name] = [one.id for one in finished if one.id in seconds]
         part = sum(map(seconds.__getitem__, sets[name])) / sum(seconds.values())
         yield (
             f"{name}: {run.verdict} after {run.seconds:.0f} of {run.options.budget:.0f} s, with "
@@ -60,13 +58,26 @@ def budget(arguments: Namespace, scratch: Path) -> Iterator[str]:
         yield f"{name} catches {caught[name]} of those ({caught[name] / caught[_WHOLE]:.0%})"
 
 
-def _sample(arguments: Namespace, whole: Run, flags: list[str]) -> None:
+def _sample(
+    arguments: Namespace, whole: Run, folder: RunFolder, flags: list[str]
+) -> tuple[Run, list[Result]]:
     """One worker gets a tenth of the time that the whole run's workers had together."""
-    tenth = whole.seconds * max(1, whole.options.workers) / 10
-    command = [sys.executable, "-m", "gfxgate", "run", "--family=cpu", "--workers=1"]
-    command += [f"--venv={arguments.venv}", f"--pytorch-dir={arguments.pytorch_dir}"]
-    command += [f"--skips={path}" for path in whole.options.skips]
-    subprocess.run([*command, f"--budget={tenth:.0f}", *flags], stdout=sys.stderr, check=False)
+    if not _holds_a_sample(folder):
+        folder.clear()
+        tenth = whole.seconds * max(1, whole.options.workers) / 10
+        command = [sys.executable, "-m", "gfxgate", "run", "--family=cpu", "--workers=1"]
+        command += [f"--venv={arguments.venv}", f"--pytorch-dir={arguments.pytorch_dir}"]
+        command += [f"--skips={path}" for path in whole.options.skips]
+        command += [f"--budget={tenth:.0f}", f"--out={folder.path}", *flags]
+        subprocess.run(command, stdout=sys.stderr, check=False)
+    if not _holds_a_sample(folder):
+        sys.exit(f"budget: {folder.path} has no finished sample. The run's output above says why.")
+    return folder.load()
+
+
+def _holds_a_sample(folder: RunFolder) -> bool:
+    """A run that was stopped has used only a part of its budget."""
+    return folder.holds_a_run and bool((run := folder.read_run()).finished) and not run.stop
 
 
 def _random_tenth(seconds: Mapping[str, float], seed: int) -> list[str]:
