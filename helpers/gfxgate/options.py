@@ -121,7 +121,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         str, Option(Role.BUILD, "this build rather than the newest", "V", values.version)
     ] = ""
     wheel: Annotated[
-        tuple[str, ...], Option(Role.BUILD, "a local wheel; repeatable", "FILE", values.path)
+        tuple[str, ...], Option(Role.BUILD, "one or more local wheels", "FILE", values.path)
     ] = ()
     venv: Annotated[
         str, Option(Role.BUILD, "use this environment or Python as it is", "PATH", values.path)

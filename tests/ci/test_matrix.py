@@ -133,6 +133,16 @@ def test_a_label_local_wheels_names_and_a_budget_reach_the_job_and_the_gate(matr
     assert "whole name" in matrix("--wheel", "torch.whl")
 
 
+def test_wheels_may_follow_one_flag_and_tests_the_suites(matrix):
+    wheels = [f"{name}-2.14.0+rocm10.1.0-cp313-cp313-linux_x86_64.whl" for name in ("a", "torch")]
+    tests = ["TestTorch.test_x", "test_nn", "nn/"]
+    (job,) = matrix(*ONE_FAMILY, "--wheel", *wheels, "--suite", "core", *tests)
+    given = run_flags.given_in(run_flags.new_parser().parse_args(shlex.split(job["options"])))
+    assert [Path(path).name for path in given["wheel"]] == wheels
+    assert given["include"] == ("::TestTorch::test_x", "test_nn", "nn/")
+    assert "Did you mean 'core'" in matrix("--suite", "smoke", "cor")
+
+
 def test_a_trial_is_one_job_for_each_wheel_and_never_overfills_the_matrix(matrix):
     words = ("--torch", "2.14", *ONE_FAMILY, "--suite", "smoke", "core", "--trial")
     *runs, trial = matrix(*words, "--num-shards", "255")

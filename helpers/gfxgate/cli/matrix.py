@@ -1,6 +1,7 @@
 """gfxgate matrix."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from gfxgate.text import redact, unknown
 
 MATRIX_PYTHON = "3.12"
 _NARROWING = ("include", "exclude", "keyword", "budget")
+_TEST_NAME = re.compile(r"^test_|^Test|[./]")
+"""Tells a test that follows --suite from a misspelled suite, since no tree is here to look in."""
 
 
 def add_commands(commands: Commands) -> None:
@@ -89,6 +92,7 @@ def _add_flags_of_run(parser: Parser) -> None:
     group.add_argument(
         "--wheel", action="append", default=[], metavar="FILE", help=DECLARED["wheel"].help
     )
+    parser.rewrite = run_flags.each_wheel_flagged
     parser.add_ids("as --include")
 
 
@@ -136,8 +140,11 @@ def _filters(arguments: argparse.Namespace, settings: Catalog) -> matrix.Filters
         )
     if arguments.wheel and (arguments.torch_version or arguments.new_builds_only):
         raise BadInput("--wheel names the build. Drop --torch-version and --new-builds-only.")
-    # As for `run`, the names of tests may follow those of the suites.
-    tests = [word for word in arguments.suite if ".py" in word]
+    tests = [
+        word
+        for word in arguments.suite
+        if _TEST_NAME.search(word) and word.partition(",")[0] not in settings.suites
+    ]
     suites = words(word for word in arguments.suite if word not in tests)
     return matrix.Filters(
         channels=words(arguments.torch),

@@ -32,7 +32,7 @@ examples:
 
 common options:
   --torch CHANNEL   nightly, or a release such as 2.14: its newest wheel
-  --wheel FILE      a local wheel; repeatable
+  --wheel FILE...   local wheels, such as dist/*.whl
   --venv DIR        the torch in this environment, with nothing installed
   --family NAME     such as gfx110X, gfx942 or cpu (detected)
   --suite NAME...   smoke, companions, core, libraries, default... (core)
@@ -79,6 +79,7 @@ def add_to(parser: Parser, accepts: Accepts = EVERYTHING) -> None:
     own = {name for name in DECLARED if options.flags_of(name)[0] in parser.flags}
     parser.set_defaults(accepts=accepts, own_flags=own)
     parser.pass_on_to(options.flags_of("pytest_arg")[0])
+    parser.rewrite = each_wheel_flagged
     for title, roles in _GROUPS.items():
         group = parser.add_argument_group(title)
         for name in options.with_role(roles):
@@ -86,6 +87,16 @@ def add_to(parser: Parser, accepts: Accepts = EVERYTHING) -> None:
                 parser.add_ids(*accepts.ids)
             elif name not in own:
                 add_one(group, name, shown=accepts.honours(name))
+
+
+def each_wheel_flagged(words: list[str]) -> list[str]:
+    """Repeat the flag in `--wheel dist/*.whl`, whose other files would be taken for tests."""
+    result: list[str] = []
+    for word in words:
+        if result[-2:-1] == ["--wheel"] and word.endswith(".whl") and not word.startswith("-"):
+            result.append("--wheel")
+        result.append(word)
+    return result
 
 
 def add_one(group: "argparse._ArgumentGroup", name: str, *, shown: bool = True) -> None:
@@ -126,8 +137,8 @@ def add_to_run(parser: Parser) -> None:
     parser.usage = "gfxgate run [OPTION...] [ID...] [-- PYTEST-ARG...]"
     parser.add_argument("-h", action=_ShowShortHelp, nargs=0, help="show the common options")
     parser.add_argument("--help", action="help", help="show every option")
-    parser.rewrite = run_suites.joined
     add_to(parser)
+    parser.rewrite = lambda words: run_suites.joined(each_wheel_flagged(words))
 
 
 def new_parser() -> Parser:
