@@ -12,6 +12,7 @@ import yaml
 from lab import PYTHON, ROOT, Ran, linux_only, passing
 from standins import actions
 from standins.binaries import bundle, elf, fatbin
+from standins.indexes import GFX110X
 from standins.wheels import wheel
 
 pytestmark = linux_only
@@ -87,11 +88,14 @@ def test_a_pull_request_fails_only_for_what_it_broke(desk, server):
             "next", version, commit=commit, targets=["gfx1100"], extra_code=code
         )
         (desk.path / "dist").mkdir()
-        shutil.move(next(folder.glob(f"torch-{version}-*")), desk.path / "dist")
+        for built in folder.glob(f"*torch*-{version}-*"):  # With its device wheel.
+            shutil.move(built, desk.path / "dist")
         return shell(desk, *blocks("A pull request"))
 
     pull_request(1, "").exits(0, "a sample of 2 of 3 tests", "Verdict: passed")
     assert len(list(desk.path.glob("runs/*/run.json"))) == 3
+    # Where `runs` is left from an earlier job, the gate must not judge that job's wheel.
+    assert "Verdict" not in shell(desk, *blocks("A pull request")).exits(1, "holds a run").out
     assert pull_request(2, "broken = True").exits(1).out.endswith("Verdict: failed\n")
 
 
@@ -131,6 +135,25 @@ def test_a_release_candidate_passes_only_whole_and_as_it_was_named(desk, server)
 
     shutil.rmtree(next(desk.path.glob("runs/*/libraries")))
     shell(desk, gate).exits(4, "libraries: expected, but no run was found")
+
+
+def test_a_packager_tests_a_source_build_from_within_its_tree(desk):
+    version, system = "2.14.0a0+git1a2b3c4", desk.path / "usr"
+    shutil.copytree(desk.venv, system, symlinks=True)
+    (stamp,) = system.glob("lib/*/site-packages/torch/version.py")
+    stamp.write_text(f"{stamp.read_text()}__version__ = {version!r}\n")
+    desk.write("pytorch/torch/__init__.py", "raise ImportError('this is the source')")
+    library = elf(["libamdhip64.so.7", "librocblas.so.5"], fatbin(bundle(GFX110X)))
+    images = "torch/lib/aotriton.images/amd-gfx11xx/flash/attn_fwd/k.aks2"
+    content = {"torch/lib/libtorch_hip.so": library, images: "x"}
+    wheel(desk.tree / "dist", "torch", version, content=content)
+    desk.write("pytorch/gfxgate.toml", desk.read("gfxgate.toml"))
+
+    (commands,) = blocks("Packagers")
+    ran = shell(desk, "cd pytorch\n" + commands.replace("/usr", str(system)))
+    ran.exits(0, "Not checked: torch needs libamdhip64", "passed     smoke", "passed     core")
+    (stored,) = desk.tree.glob("results/*/core/run.json")
+    assert json.loads(stored.read_text())["cell"]["channel"] == "2.14"
 
 
 def test_the_workflow_for_one_wheel_takes_therocks_inputs(desk, server, github):
