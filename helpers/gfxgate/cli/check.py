@@ -11,7 +11,7 @@ from gfxgate.cli.parsing import Commands, command
 from gfxgate.install.active import named_python, users_python
 from gfxgate.install.venv import interpreter_in
 from gfxgate.investigate import recent, trust
-from gfxgate.machine import driver, limits, mistakes
+from gfxgate.machine import driver, mistakes
 from gfxgate.options import DECLARED, Options
 from gfxgate.pipeline import diagnosis
 from gfxgate.pipeline.recording import Recording
@@ -21,7 +21,6 @@ from gfxgate.request import Request
 
 _TIMEOUT = 300
 """No case takes long, but the first kernel of a process has been seen to take 130 s."""
-_WORKERS_ON_THE_CPU = 2
 
 
 def add_commands(commands: Commands) -> None:
@@ -50,8 +49,6 @@ def check(arguments: argparse.Namespace) -> int:
     """
     given = run_flags.given_in(arguments)
     given["venv"] = named_python(arguments.venv) if arguments.venv else str(users_python())
-    if arguments.family == "cpu":  # The cases are too small for threads to share them well.
-        given["workers"] = min(_WORKERS_ON_THE_CPU, limits.usable())
     # What fails once, or fails in a way that a rule knows of, still fails for the user.
     options = Options(suite=CHECK, device_query="unique", retries=0, default_skips=False, **given)
     request = Request.of(options, catalog.load())

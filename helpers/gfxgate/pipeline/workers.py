@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from gfxgate import console, ids
 from gfxgate.errors import BadInput, GfxgateError
 from gfxgate.install.environment import Environment
+from gfxgate.machine import limits
 from gfxgate.machine.gpus import choose
 from gfxgate.options import Options
 from gfxgate.pipeline import device, worker_config
@@ -29,6 +30,9 @@ from gfxgate.runner.supervisor import Hooks, Supervisor
 from gfxgate.text import duration
 from gfxgate.tree import TestTree
 
+_SMOKE_WORKERS_ON_THE_CPU = 2
+"""Smoke's cases are too small for threads to share them well. Each worker takes about 1 GB."""
+
 
 def refuse_debuggers(options: Options) -> None:
     for flag in {"--pdb", "--trace"}.intersection(options.pytest_arg):
@@ -38,8 +42,10 @@ def refuse_debuggers(options: Options) -> None:
 
 
 def pool_for(request: Request, inputs: Inputs) -> Pool:
-    options = request.options
-    return Pool(inputs.gpus, options.workers, options.gpu_policy, gpus_needed=request.suite.gpus)
+    size = request.options.workers
+    if request.suite.is_smoke and not (size or inputs.gpus):
+        size = min(_SMOKE_WORKERS_ON_THE_CPU, limits.usable())
+    return Pool(inputs.gpus, size, request.options.gpu_policy, gpus_needed=request.suite.gpus)
 
 
 class Workers:

@@ -63,7 +63,9 @@ def _in_full(report: Report, finding: Finding, verbose: bool) -> Iterator[str]:
     result = finding.result
     yield f"\n==== {result.outcome}: {_name(report, [finding])}"
     attempt = next((one for one in result.attempts if one.outcome in FAILURES), None)
-    yield _indented(tracebacks.text_of(attempt) if attempt else result.message)
+    # The message of a wrong call names the call, and its traceback shows only gfxgate's own code.
+    with_traceback = verbose or not finding.wrong_call
+    yield _indented(tracebacks.text_of(attempt) if attempt and with_traceback else result.message)
     if attempt and attempt.output.strip():
         yield "  ---- output"
         yield _indented(attempt.output if verbose else clip(attempt.output, _MOST_OUTPUT))
