@@ -244,6 +244,9 @@ traits: bfloat16, {traits}"""
 
     merged = merge.one(str(folder))
     terminal.show(Report.of(merged.run, merged.results), folder)
-    for text in (capsys.readouterr().out, (folder / "summary.md").read_text("utf-8")):
+    screen = capsys.readouterr().out
+    assert "traits: bfloat16, backward" in screen
+    assert "Traceback" not in screen
+    for text in (screen, (folder / "summary.md").read_text("utf-8")):
         for phrase in (call, "only bfloat16, transposed", "calls share: ", "gfxgate repro "):
             assert phrase in text
