@@ -2,10 +2,10 @@
 
 from typing import ClassVar
 
-from gfxgate.text import Word
+from gfxgate.text import StrEnum
 
 
-class StopKind(Word):
+class StopKind(StrEnum):
     """Why a run ended before its last test."""
 
     BAD_INPUT = "bad-input"

@@ -14,8 +14,7 @@ from gfxgate import ids
 from gfxgate.errors import StopKind
 from gfxgate.options import Options
 from gfxgate.selection import Selection
-from gfxgate.text import Word as Word
-from gfxgate.text import wildcard
+from gfxgate.text import StrEnum, wildcard
 from gfxgate.tree import TestTree
 
 FORMAT = 1
@@ -36,7 +35,10 @@ class Record(msgspec.Struct, frozen=True):
     pass
 
 
-class Verdict(Word):
+Word = StrEnum  # The name that releases gave it.
+
+
+class Verdict(StrEnum):
     """Listed from worst to best: of several, the first that holds is the verdict."""
 
     FAILED = "failed"

@@ -15,8 +15,8 @@ _CUT = re.compile(r"\n\[(\d{1,3}(?:,\d{3}){0,5}) characters cut\]\n")
 REDACTED = "***"
 
 
-class Word(str, Enum):
-    """An enumeration whose members are stored and shown as their values."""
+class StrEnum(str, Enum):
+    """Members are stored and shown as their values. Python 3.10 lacks `enum.StrEnum`."""
 
     def __str__(self) -> str:
         return str(self.value)

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from gfxgate.errors import BadInput
 from gfxgate.inspection import targets
 from gfxgate.records import Record, Verdict
-from gfxgate.text import Word
+from gfxgate.text import StrEnum
 
 TORCH = "torch"
 TORCH_HIP = "torch_hip"
@@ -113,14 +113,14 @@ class Build:
         }
 
 
-class Check(Word):
+class Check(StrEnum):
     DEVICE_CODE = "device-code"
     KERNEL_FILES = "kernel-files"
     LIBRARIES = "libraries"
     DEVICE_WHEELS = "device-wheels"
 
 
-class Status(Word):
+class Status(StrEnum):
     """Listed from worst to best."""
 
     MISSING = "missing"

@@ -19,10 +19,10 @@ from gfxgate.results.tracebacks import text_of
 from gfxgate.results.verdict import worst
 from gfxgate.results.wheels import INSPECTED, WAIVED
 from gfxgate.results.wrong_calls import WrongCall, shared_traits, wrong_call
-from gfxgate.text import Word, count, first_line, shell_command
+from gfxgate.text import StrEnum, count, first_line, shell_command
 
 
-class Status(Word):
+class Status(StrEnum):
     """How a failure compares with the baseline, in the order in which failures are listed."""
 
     NEW = "new"
@@ -34,7 +34,7 @@ class Status(Word):
         return self.value.replace("-", " ")
 
 
-class Notice(Word):
+class Notice(StrEnum):
     """The lists of results that deserve a look although they are no failures."""
 
     SUSPECT = "suspect"

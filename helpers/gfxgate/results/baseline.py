@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from gfxgate import ids
-from gfxgate.records import Cell, Key, Record, Run, Word
+from gfxgate.records import Cell, Key, Record, Run
 from gfxgate.results import standing
 from gfxgate.results.coverage import Abilities, Coverage
 from gfxgate.results.excuses import errors_of
@@ -14,12 +14,13 @@ from gfxgate.results.folder import OutcomeRow
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome, Result
 from gfxgate.results.standing import StandingFailures
 from gfxgate.results.verdict import executed
+from gfxgate.text import StrEnum
 
 MOST_SCOPES = 20
 """The coverage of a narrowed selection is forgotten when this many others have run since."""
 
 
-class Change(Word):
+class Change(StrEnum):
     """How a result differs from that of the last run in which the test really ran."""
 
     NEW = "new"

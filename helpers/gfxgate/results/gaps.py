@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from gfxgate.records import Run, Verdict, Word
+from gfxgate.records import Run, Verdict
 from gfxgate.results.outcomes import Result
 from gfxgate.results.verdict import concluded, decided
+from gfxgate.text import StrEnum
 
 
-class GapKind(Word):
+class GapKind(StrEnum):
     NO_RUN = "no-run"
     MISSING_SHARD = "missing-shard"
     UNREADABLE = "unreadable"

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from gfxgate import ids
 from gfxgate.options import Options
-from gfxgate.records import Action, Key, Record, Rule, Word, label
+from gfxgate.records import Action, Key, Record, Rule, label
 from gfxgate.results.wrong_calls import is_wrong_number
+from gfxgate.text import StrEnum
 
 
-class Kind(Word):
+class Kind(StrEnum):
     """What an outcome means for the verdict, for JUnit and for the pages."""
 
     OK = "ok"
@@ -22,7 +23,7 @@ class Kind(Word):
     """The run ended before the test had a result."""
 
 
-class Outcome(Word):
+class Outcome(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     CRASHED = "crashed"

@@ -7,15 +7,16 @@ import msgspec
 
 from gfxgate import files
 from gfxgate.errors import BadInput
-from gfxgate.records import Cell, Key, Word
+from gfxgate.records import Cell, Key
 from gfxgate.results import durations
 from gfxgate.results.outcomes import FAILURES, NOT_EXECUTED, Outcome
+from gfxgate.text import StrEnum
 
 SUFFIX = ".recent.json"
 """The suffix of the file that `matrix` writes beside a cell's durations."""
 
 
-class Trend(Word):
+class Trend(StrEnum):
     REGRESSED = "regressed"
     """The test began to fail lately, whether or not it has been fixed since."""
     FAILING = "failing"

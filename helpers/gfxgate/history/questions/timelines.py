@@ -11,14 +11,14 @@ from gfxgate.errors import BadInput
 from gfxgate.history.questions.observations import ObservedRun, Series, series_of
 from gfxgate.history.storage.reading import EVERYTHING, History, RunFilter
 from gfxgate.history.storage.vectors import Code
-from gfxgate.records import Cell, Record, Run, Verdict, Word
+from gfxgate.records import Cell, Record, Run, Verdict
 from gfxgate.results.compare import Difference, differences
-from gfxgate.text import count, nearest, printable, some
+from gfxgate.text import StrEnum, count, nearest, printable, some
 
 MOST_MATCHES = 20
 
 
-class TestStatus(Word):
+class TestStatus(StrEnum):
     PASSING = "passing"
     FAILING = "failing"
     GONE = "gone"

@@ -27,13 +27,13 @@ from gfxgate.rules.upkeep.evidence import (
     State,
     by_cell,
 )
-from gfxgate.text import Word, first_line, wildcard
+from gfxgate.text import StrEnum, first_line, wildcard
 
 LOWEST_FLAKY_RATE = 0.05
 """Of the runs in a history. A rarer failure is left to retries."""
 
 
-class Refusal(Word):
+class Refusal(StrEnum):
     """Why a failure gets no rule."""
 
     COVERED = "the rule files already have one"
