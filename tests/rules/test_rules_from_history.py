@@ -173,6 +173,14 @@ def test_a_regression_or_a_broken_wheel_gets_a_rule_only_when_it_is_named(nights
     nights.gfxgate("skips", "suggest", *HISTORY, "--excuse", "test_no_cod").exits(2, "no such test")
 
 
+def test_an_old_flake_does_not_excuse_a_wheel_that_has_lost_its_code(nights):
+    nights.play(test_x="r" + "p" * 22)
+    nights.run(24, [result("test_x", "failed", NO_CODE)])
+    rules, said = suggested(nights)
+    assert (rules, said.count("test_x")) == ({}, 1)
+    assert "test_x: this is a sign of a broken wheel" in said
+
+
 def test_a_failure_of_smoke_is_a_sign_of_a_broken_wheel(nights):
     nights.play(fields={"suite": "smoke"}, test_wrong="fff")
     rules, said = suggested(nights)

@@ -146,7 +146,9 @@ class _Test:
             needs["flaky"].rates.append(rate)
             needs["flaky"].accepted.update(series)
         elif not rate and max(failures) <= last_pass:
-            self._refuse(Refusal.PASSED_SINCE)
+            # A later failure has been refused already, for a reason of its own.
+            if not any(one.failure for one in series[last_pass + 1 :]):
+                self._refuse(Refusal.PASSED_SINCE)
         elif not self._asked_for and (rate or self._passed_before(series[max(failures)])):
             # A crash that comes and goes is refused too: only `skip` covers it.
             self._refuse(Refusal.PASSED_TOO)
