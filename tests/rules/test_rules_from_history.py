@@ -181,6 +181,13 @@ def test_an_old_flake_does_not_excuse_a_wheel_that_has_lost_its_code(nights):
     assert "test_x: this is a sign of a broken wheel" in said
 
 
+def test_a_file_that_cannot_load_the_wheels_library_gets_no_rule(nights):
+    error = "ImportError: /venv/torch/lib/libtorch_hip.so: undefined symbol: hipFree"
+    nights.run(1, [result("test_a.py", "failed", error)])
+    rules, said = suggested(nights)
+    assert (rules, "a sign of a broken wheel" in said) == ({}, True)
+
+
 def test_a_failure_of_smoke_is_a_sign_of_a_broken_wheel(nights):
     nights.play(fields={"suite": "smoke"}, test_wrong="fff")
     rules, said = suggested(nights)
