@@ -286,3 +286,21 @@ def test_a_job_that_is_cancelled_process_by_process_resumes_green(lab, first, fa
         os.kill(worker, signal.SIGTERM)
     assert lab.finish(process, "out").exits(130).outcomes["test_stalls"] == "not-run"
     assert resume(lab).exits(0).outcomes == ALL_PASSED
+
+
+@linux_only
+def test_a_test_whose_child_is_cancelled_with_the_job_is_not_blamed(lab):
+    lab.tests("""
+        def test_rank():
+            if first_time("started"):
+                rank = subprocess.Popen(["sleep", "100"])
+                tell("rank", rank.pid)
+                assert rank.wait() == 0
+    """)
+    process = lab.start("run", *lab.options("--out", "out", "--retries", "0"))
+    wait_until(lambda: lab.lines("rank"))
+    process.terminate()
+    with suppress(ProcessLookupError):
+        os.kill(int(lab.read("rank")), signal.SIGTERM)
+    assert lab.finish(process, "out").exits(130).outcomes == {"test_rank": "not-run"}
+    assert resume(lab).exits(0).outcomes == {"test_rank": "passed"}

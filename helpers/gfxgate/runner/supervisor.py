@@ -142,6 +142,8 @@ class Supervisor:
         elif worker := self._scheduler.workers.get(name):
             if isinstance(message, messages.Exited):
                 self._on_exit(worker, message.code)
+            elif self._may_come_of_cancellation(message):
+                worker.kill(Kill.UNWANTED)
             elif not worker.killed:  # Ignore messages from a worker that we have killed.
                 self._on_message(worker, message)
         if self._too_many_failures():
@@ -150,6 +152,13 @@ class Supervisor:
                 w for w in self._scheduler.working if w.accepts_tests or w.assigned or w.test
             )
             kill_all(worker for worker in testing if not worker.job.retry)
+
+    def _may_come_of_cancellation(self, message: messages.Message) -> bool:
+        """A cancelled job's signal also ends a test's children, so that it fails or skips."""
+        if not isinstance(message, messages.Result | messages.Unusable):
+            return False
+        stop = message.outcome is not Outcome.PASSED and self._hooks.should_stop()
+        return bool(stop and stop.kind is StopKind.INTERRUPTED)
 
     def _on_message(self, worker: Worker, message: messages.Message) -> None:
         match message:
