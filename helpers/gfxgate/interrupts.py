@@ -1,9 +1,10 @@
 """Ctrl-C, CI cancellation and --time-limit, taken when the run's reports can still be written."""
 
+import ctypes
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
@@ -58,8 +59,7 @@ class Interrupts:
             if threading.current_thread() is threading.main_thread()
             and not (number.name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN)
         }
-        if sys.platform != "win32":  # Our parent may have left them blocked.
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, previous)
+        _undo_inherited(previous)
         try:
             if previous and self._timer.interval:
                 self._timer.start()
@@ -68,3 +68,13 @@ class Interrupts:
             self._timer.cancel()
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+
+def _undo_inherited(caught: Iterable[int]) -> None:
+    """Our parent may have left the signals that we catch blocked, or SIGCHLD ignored."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, caught)
+        if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+            # The kernel would discard every exit status, and subprocess would report 0 for a
+            # crash. Python's own call works in the main thread only.
+            ctypes.CDLL(None).signal(signal.SIGCHLD, None)

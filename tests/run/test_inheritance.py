@@ -20,8 +20,13 @@ TELLS_ENVIRON = "import json\ndef test_env(): tell('environ', json.dumps(dict(os
 def test_a_checkouts_tests_get_the_variables_of_pytorchs_ci(lab):
     lab.tests(TELLS_ENVIRON)
     silently = {"RANK": "3", "MASTER_ADDR": "head", "COLUMNS": "20", "PYTHONWARNINGS": "ignore"}
-    with_a_warning = {"TORCH_LOGS": "+dynamo", "PYTORCH_TEST_SKIP_FAST": "1"}
+    with_a_warning = {"TORCH_LOGS": "+dynamo", "PYTORCH_TEST_SKIP_FAST": "1"} | dict.fromkeys(
+        "OMP_THREAD_LIMIT TORCHINDUCTOR_FORCE_DISABLE_CACHES TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS "
+        "TORCH_BLAS_PREFER_HIPBLASLT PYTORCH_TUNABLEOP_ENABLED PYTORCH_NO_HIP_MEMORY_CACHING".split(),
+        "1",
+    )
     kept = {"NCCL_IB_PKEY": "0x8001", "HSA_CO_DMACOPY_SIZE": "4096", "TORCH_TRACE": "/trace"}
+    kept |= {"TORCHINDUCTOR_CK_DIR": "/ck", "TORCHINDUCTOR_COMPILE_THREADS": "5"}
     env = silently | with_a_warning | kept | {"LC_ALL": "POSIX"}
     ran = lab.run_on_gpu("--env", "TORCH_TRACE", env=env).exits(0)
     seen = json.loads(lab.read("environ"))
@@ -34,17 +39,21 @@ def test_a_checkouts_tests_get_the_variables_of_pytorchs_ci(lab):
 
 
 @pytest.mark.parametrize("physical", [1, 2, 3, 4, 64])
-@pytest.mark.parametrize("inherited", ["", "OMP_NUM_THREADS=2", "MKL_NUM_THREADS=3"])
+@pytest.mark.parametrize(
+    "inherited", ["", "OMP_NUM_THREADS=2", "OMP_NUM_THREADS=3,1", "MKL_NUM_THREADS=3"]
+)
 def test_no_pool_has_a_size_that_fails_pytorchs_tests(monkeypatch, physical, inherited):
     monkeypatch.setattr(limits, "physical", lambda: physical)
     environ = dict([inherited.split("=")] if inherited else [])
     monkeypatch.setattr(variables.os, "environ", environ)
     for share in range(1, 9):
         chosen = environ | variables.of_threads(share, Options())
-        pool = min(int(chosen.get("MKL_NUM_THREADS") or chosen["OMP_NUM_THREADS"]), physical)
+        size = chosen.get("MKL_NUM_THREADS") or chosen["OMP_NUM_THREADS"]
+        pool = min(int(size.split(",")[0]), physical)
         assert pool == (min(share, physical) if min(share, physical) >= 4 and not inherited else 1)
         assert chosen.get("TORCHINDUCTOR_COMPILE_THREADS") != "1"
-    assert "MKL_NUM_THREADS" not in variables.of_threads(3, Options(env=("OMP_NUM_THREADS=2",)))
+    asked = environ | variables.of_threads(3, Options(env=("OMP_NUM_THREADS=2",)))
+    assert asked.get("MKL_NUM_THREADS", "2") == "2"
 
 
 @linux_only

@@ -1,6 +1,5 @@
 """A process tree on Linux: the command runs under a warden, which outlives all its descendants."""
 
-import ctypes
 import fcntl
 import os
 import signal
@@ -8,7 +7,6 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import psutil
@@ -17,15 +15,6 @@ from gfxgate import rlimits
 
 assert sys.platform != "win32"
 _WARDEN = str(Path(__file__).with_name("warden.py"))
-
-
-@cache
-def _prepare_for_children() -> None:
-    rlimits.raise_soft_limits()
-    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
-        # The kernel would discard every exit status, and subprocess would report 0 for a crash.
-        # Python's own call works in the main thread only.
-        ctypes.CDLL(None).signal(signal.SIGCHLD, None)
 
 
 def _pipe() -> list[int]:
@@ -40,7 +29,7 @@ def _pipe() -> list[int]:
 
 class Tree:
     def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
-        _prepare_for_children()
+        rlimits.raise_soft_limits()
         # However we die, the kernel closes our end of this pipe, which tells the warden to kill.
         theirs, ours = _pipe()
         self._lifeline = open(ours, "wb")  # noqa: SIM115

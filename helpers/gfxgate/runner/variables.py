@@ -35,8 +35,18 @@ _OF_THE_CALLER = re.compile(
 )
 # Settings for a user's own programs. Tests assert torch's default behaviour, and fail under them.
 _BREAKS_TESTS = re.compile(
-    r"TORCH_(LOGS\w*|TRACE|COMPILE_DEBUG|SHOW_CPP_STACKTRACES|FORCE_(NO_)?WEIGHTS_ONLY_LOAD)"
-    r"|TORCHDYNAMO_(VERBOSE|REPRO_\w+)|ERROR_ON_SLOW"
+    r"""
+    TORCH_(LOGS\w*|D?TRACE|SHOW_CPP_STACKTRACES|FORCE_(NO_)?WEIGHTS_ONLY_LOAD) | ERROR_ON_SLOW
+    # The compiler's settings, apart from its folders and those of its pool.
+    | (TORCH_?DYNAMO|TORCH_COMPILER?|AOT_?INDUCTOR|TORCHINDUCTOR)_
+      (?!(\w+_DIR|COMPILE_THREADS|COMPILE_WORKER_WAIT_TIMEOUT)$)\w+
+    # The choice of a library, a precision or an allocator.
+    | TORCH_(BLAS|LINALG|ROCM_FA)_PREFER_\w+ | TORCH_ALLOW_TF32_CUBLAS_OVERRIDE
+    | PYTORCH_TUNABLEOP_\w+ | PYTORCH_NO_(CUDA|HIP)_MEMORY_CACHING
+    # These shrink torch's pool below the size that `of_threads` chose.
+    | OMP_(THREAD_LIMIT|DYNAMIC)
+    """,
+    re.VERBOSE,
 )
 # A test gets the same inputs and the same id in every process: hypothesis draws the fixed
 # examples of PyTorch's CI, and sets of strings keep one order.
@@ -87,7 +97,7 @@ def _warn_of_dropping(name: str) -> None:
 
 
 def as_in_pytorch_ci(environ: Mapping[str, str], kind: str, options: Options) -> dict[str, str]:
-    """The environment for a checkout's tests. The user's own ROCm settings are kept."""
+    """The environment for a checkout's tests. The user's settings for ROCm's libraries are kept."""
     breaking = set(filter(_BREAKS_TESTS.fullmatch, environ)) - set(of_options(options))
     for name in sorted(breaking):
         _warn_of_dropping(name)
@@ -128,10 +138,14 @@ def of_threads(threads: int, options: Options) -> dict[str, str]:
     if chosen.get(_COMPILE) == "1":
         chosen[_COMPILE] = "2"  # With one, inductor has no pool, which test_dynamo_timed notices.
     # test_batchnorm_nhwc_cpu fails with two or three threads in torch's pool. Every build of torch
-    # prefers MKL's variable for that pool's size, and MKL caps it at the physical cores.
-    size = os.environ.get(_MKL) or chosen[_OPENMP]
+    # prefers MKL's variable for that pool's size, and MKL caps it at the physical cores. In a list
+    # such as 2,1 the later numbers are for nested pools.
+    size = (os.environ.get(_MKL) or chosen[_OPENMP]).partition(",")[0].strip()
     too_few = size.isdecimal() and int(size) > 1 and min(int(size), limits.physical()) < 4
-    if too_few and _OPENMP not in of_options(options):
+    asked = of_options(options).get(_OPENMP)
+    if asked and _MKL in os.environ:
+        chosen[_MKL] = asked
+    elif too_few and not asked:
         chosen[_MKL] = "1"
     return chosen
 
