@@ -141,7 +141,7 @@ class Catalog:
 
     def find_family(self, name: str) -> Family | None:
         """The family that a name, folder or target stands for. A target narrows it to itself."""
-        key = name.strip().partition(":")[0].lower().removesuffix("-strict")
+        key = bare_target(name.lower())
         for family in self.families.values():
             if key == family.name.lower():
                 return family
@@ -297,3 +297,8 @@ def _check_requirements(where: str, requirements: Iterable[str]) -> None:
             Requirement(text)
         except InvalidRequirement:
             raise BadInput(f"[{where}]: {text!r} is not a package such as numpy>=2.") from None
+
+
+def bare_target(name: str) -> str:
+    """`gfx942` for `gfx942:sramecc+:xnack-`, and `gfx1250` for its variant `gfx1250-strict`."""
+    return name.partition(":")[0].strip().removesuffix("-strict")

@@ -125,8 +125,9 @@ def test_a_failing_collective_is_one_finding_and_blames_no_test(lab, distributed
     assert not lab.lines("imported")
 
 
-def test_a_collective_with_no_code_for_the_gpu_is_the_wheels_fault(lab, distributed):
-    lab.write("machine/collective", "no-code")
+@pytest.mark.parametrize("sickness", ["no-code", "logs-no-code"])
+def test_a_collective_with_no_code_for_the_gpu_is_the_wheels_fault(lab, distributed, sickness):
+    lab.write("machine/collective", sickness)
     ran = lab.run_on_gpu(*DISTRIBUTED).exits(1, "the wheel has no code for this GPU")
     lab.gfxgate("gate", ran.folder, "--waive", "gfx110X").exits(1)
 

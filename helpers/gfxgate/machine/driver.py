@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from gfxgate import catalog
 from gfxgate.catalog import Catalog, Family
 from gfxgate.errors import MachineFault
 from gfxgate.machine import adapters, facts
@@ -29,11 +30,6 @@ class Listing:
 def target_name(version: int) -> str:
     """`gfx90a` for KFD's 90010: the last two parts are written as hex digits."""
     return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-
-
-def bare_target(name: str) -> str:
-    """`gfx942` for `gfx942:sramecc+:xnack-`, and `gfx1250` for its variant `gfx1250-strict`."""
-    return name.partition(":")[0].strip().removesuffix("-strict")
 
 
 def listing() -> Listing:
@@ -119,9 +115,13 @@ def require(family: Family) -> None:
 
 
 def wrong_family(family: Family, seen: tuple[str, ...]) -> MachineFault:
+    if other := family_of(catalog.load(), seen):
+        advice = f"Use the family {other.name}."
+    else:
+        advice = "No family has such a GPU; add one in gfxgate.toml."
     return MachineFault(
         f"this machine has no GPU of {family.name} ({', '.join(family.targets)}); it has "
-        f"{', '.join(seen)}. Use --family {seen[0]}, or that target's family in nox."
+        f"{', '.join(seen)}. {advice}"
     )
 
 

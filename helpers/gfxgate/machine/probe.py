@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from gfxgate import inspection, processes, signs
+from gfxgate.catalog import bare_target
 from gfxgate.errors import BrokenWheel, GfxgateError, MachineFault, NoWheel, os_fault
 from gfxgate.machine import driver, libraries
 from gfxgate.machine.visibility import NONE_VISIBLE, Visibility
@@ -53,7 +54,7 @@ class Torch(Record, frozen=True):
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return tuple(driver.bare_target(gpu.target) for gpu in self.gpus)
+        return tuple(bare_target(gpu.target) for gpu in self.gpus)
 
     def lacks_code_for(self, target: str) -> bool:
         """The answer is False when in doubt, since a generic target's code serves several chips."""
@@ -121,11 +122,12 @@ class Prober:
             return
         subject = f"a {backend} collective (one all-reduce over {count(ranks, 'rank')})"
         output = last_lines(done.stderr) or "a rank died without a message"
-        if sign := signs.of_wheel(done.stderr):
+        said = f"{done.stdout}\n{done.stderr}"  # RCCL writes its log to stdout.
+        if sign := signs.of_wheel(said):
             raise BrokenWheel(f"{subject} fails because {sign.meaning}: {output}\n{sign.advice}")
         outcome = f"fails: {output}" if done.code else f"hangs for {self.timeout:g} s."
         advice = "Run with NCCL_DEBUG=INFO, and check the loopback interface and the GPUs' links."
-        if sign := signs.of_machine(done.stderr):
+        if sign := signs.of_machine(said):
             advice = sign.advice
         raise MachineFault(f"{subject} {outcome}\n{advice} {driver.SKIP_ADVICE}")
 

@@ -1,4 +1,4 @@
-"""Process groups. A file `collective` says what ails rank 1: `error`, `no-code`, `hang` or `wrong`."""
+"""Process groups. A file `collective` names their fault, such as `error`, `hang` or `wrong`."""
 
 import os
 import time
@@ -21,6 +21,9 @@ def init_process_group(backend, *, init_method, rank, world_size):
         raise RuntimeError("NCCL error: unhandled system error")
     if sickness == "no-code":
         raise RuntimeError("NCCL error: Cuda failure 'invalid kernel file'")
+    if sickness == "logs-no-code":
+        print("NCCL WARN Cuda failure 'invalid kernel file'", flush=True)
+        raise RuntimeError("NCCL error: unhandled cuda error")
     if sickness in ("error", "hang"):  # The other ranks wait for rank 1.
         time.sleep(1000)
     _group.update(size=world_size, wrong=sickness == "wrong" and rank == 1)
