@@ -352,6 +352,7 @@ def test_one_usable_render_node_is_enough(lab, sysroot, monkeypatch):
     assert driver.problem() == ""
     monkeypatch.setattr(os, "access", lambda node, mode: False)
     assert "usermod" in driver.problem()
+    assert "Under Slurm, ask for a GPU" in driver.problem()
 
 
 def test_a_strict_gfx1250_is_of_its_family_and_a_cause_in_the_output_is_named(lab):

@@ -92,7 +92,7 @@ def explain_open_error(node: Path, error: OSError) -> str:
         return (
             f"this user may not open {node}, which belongs to group {node.stat().st_gid}. Run "
             "`sudo usermod -aG render,video $USER` and log in again; give a container "
-            f"--group-add {node.stat().st_gid}."
+            f"--group-add {node.stat().st_gid}. Under Slurm, ask for a GPU with --gpus."
         )
     return (
         f"{node} will not open ({error.strerror}). The amdgpu driver failed to start or is "
