@@ -212,6 +212,40 @@ def test_any_index_among_ties_is_right_but_no_other_and_none_twice():
     assert all(with_indices(*wrong) for wrong in [(0, 1), (2, 2), (0, 9)])
 
 
+def test_any_of_the_commonest_values_is_a_mode():
+    call = Call.before(aten.mode.default, (torch.tensor([[1.0, 3, 1, 3, 2]]),))
+
+    def is_wrong(value, index):
+        return bool(verify(call, (torch.tensor([value]), torch.tensor([index]))))
+
+    assert not is_wrong(1.0, 0)
+    assert not is_wrong(3.0, 3)
+    assert is_wrong(2.0, 4)
+    assert is_wrong(3.0, 0)
+
+
+def test_infinities_that_pad_the_logsumexp_do_not_excuse_a_wrong_gradient():
+    query, key, value, grad = (new(1, 1, 9, 16) for _ in range(4))
+    out, saved = aten._scaled_dot_product_flash_attention_for_cpu(query, key, value)
+    op = aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+    padded = F.pad(saved, (0, 23), value=math.inf)
+    call = Call.before(op, (grad, query, key, value, out, padded, 0.0, False))
+    result = op(grad, query, key, value, out, saved, 0.0, False)
+    assert not verify(call, result)
+    assert verify(call, [one * 1.1 for one in result])
+
+
+def test_the_gradient_of_a_long_ctc_loss_is_no_false_alarm():
+    def program():
+        log_probs = new(600, 4, 40).log_softmax(-1).requires_grad_()
+        F.ctc_loss(log_probs, torch.randint(1, 40, (4, 32)), [600] * 4, [32] * 4).backward()
+
+    with Checker("cpu"):
+        program()
+    with pytest.raises(WrongResult), Spoiling("_ctc_loss_backward", ERRORS["2% too large"]):
+        program()
+
+
 def test_a_stable_sort_has_one_answer():
     swapped = torch.tensor([1, 0])
     assert error_of(

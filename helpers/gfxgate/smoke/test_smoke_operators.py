@@ -157,10 +157,15 @@ def test_operator(device: str, op: Any) -> None:
 
 
 def with_calls_to_check(device: str) -> list[Any]:
-    """float32 is here for the backward pass, since `test_operator` has its forward pass."""
+    """float32 is here for the backward pass, since `test_operator` has its forward pass.
+
+    An operator that the CPU lacks has no reference. Among them are direct calls of the fused
+    attentions, which raise in a wheel that was built without them.
+    """
     return [
         pytest.param(op, dtype, id=f"{op.full_name}-{type_name(dtype)}")
         for op in op_db
+        if op.supported_dtypes("cpu")
         for dtype in (torch.float32, torch.float16, torch.bfloat16)
         if op.supports_dtype(dtype, device)
         and (has_gradient(op, device, dtype) if dtype.itemsize > 2 else op.name not in NO_16_BITS)

@@ -61,6 +61,10 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
             absolute *= math.sqrt(length)  # Among many keys, most probabilities are subnormal.
     elif name in families.LAYERS:
         unit, noise, absolute = 2 * unit, 2, info.tiny / 2
+        if name == "_ctc_loss_backward":
+            # It is the exponential of a logarithm as large as the loss, which each step rounds.
+            loss = float(inputs["neg_log_likelihood"].nan_to_num(0, 0, 0).abs().max())
+            unit = max(unit, working * loss * math.sqrt(len(inputs["log_probs"])))
     elif families.is_solver(name):
         # Their errors grow with the order of the matrix, and some iterate up to a tolerance.
         unit, noise = 8 * unit, 2

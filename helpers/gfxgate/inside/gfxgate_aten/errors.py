@@ -18,6 +18,7 @@ LINE_LIMIT = 2
 """The root mean square of a long row or column: more than ten independent roundings."""
 BIAS_LIMIT = 3
 """The error of the overall scale. Truncating two operands and the result gives 2.2."""
+_PIECE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,14 @@ def measure(got: Tensor, expected: Tensor, bound: Bound) -> Error | None:
 
 
 def _is_clearly_right(got: Tensor, expected: Tensor, unit: float) -> bool:
-    """A stricter test than the full one, in half the passes over memory. Most results pass it."""
-    size = expected.abs()
-    lowest, highest = (got - expected).div_(size.clamp_min_(float(size.mean()))).aminmax()
-    return bool(max(-lowest, highest) <= LINE_LIMIT * unit and size.flatten()[0].isfinite())
+    """A stricter test than the full one, in pieces that fit the cache. Most results pass it."""
+    pieces = expected.flatten().split(_PIECE)
+    typical = sum(float(piece.abs().sum()) for piece in pieces) / expected.numel()
+    for one, piece in zip(got.flatten().split(_PIECE), pieces, strict=True):
+        size = piece.abs().clamp_min_(typical)
+        if not float((one - piece).abs_().sub_(size, alpha=LINE_LIMIT * unit).max()) <= 0:
+            return False
+    return math.isfinite(typical)
 
 
 def _allowance(size: Tensor, bound: Bound) -> Tensor:

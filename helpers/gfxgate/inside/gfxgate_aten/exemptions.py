@@ -32,6 +32,8 @@ _DEPEND_ON_REPRESENTATION = frozenset(
 # In float64 this is 1 GB for each copy, and the check makes several.
 _MOST_ELEMENTS = 1 << 27
 _NEAREST = 1
+# A GPU pads these with infinities, or leaves parts of them unwritten. No reference reads them.
+_WORKSPACES = ("logsumexp", "log_alpha", "weight_buf")
 
 
 @functools.cache
@@ -62,7 +64,8 @@ def of_call(call: Call, result: Any) -> str:
 def of_difference(call: Call, inputs: Named, expected: Tensor, dtype: Any) -> str:
     """Why a sound kernel may differ from the reference in this call, or nothing."""
     name, given = call.name, call.with_defaults(inputs)
-    values = [one for one in tensors(inputs) if is_inexact(one)]
+    read = [value for argument, value in inputs.items() if argument not in _WORKSPACES]
+    values = [one for one in tensors(read) if is_inexact(one)]
     if (
         name in ("_to_copy", "copy")
         and values

@@ -15,8 +15,9 @@ EXACT = _names("""
     upsample_nearest1d upsample_nearest2d upsample_nearest3d
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     neg sign floor ceil trunc relu threshold_backward clamp clamp_min clamp_max hardtanh
+    isnan nan_to_num
     eq ne lt le gt ge maximum minimum max min amax amin aminmax argmax argmin cummax cummin
-    sort topk kthvalue median nanmedian _unique2 unique_consecutive searchsorted bucketize
+    sort topk kthvalue median nanmedian mode _unique2 unique_consecutive searchsorted bucketize
     max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d
 """)
 """They move, compare or convert values, and compute none."""

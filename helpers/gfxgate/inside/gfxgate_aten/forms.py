@@ -40,6 +40,14 @@ def _selected(given: Named, returned: list[Any]) -> list[Any]:
     return [returned[0], _pointed_to(given["self"], given["dim"], returned[1])]
 
 
+def _commonest(given: Named, returned: list[Any]) -> list[Any]:
+    """For mode. Among values that are equally common, the CPU and a GPU choose differently."""
+    values, pointed = _selected(given, returned)
+    source, dim = torch.atleast_1d(given["self"]), given["dim"]
+    shaped = values if values.dim() == source.dim() else values.unsqueeze(dim)
+    return [(source == shaped).sum(dim), pointed == values]
+
+
 def _position(given: Named, returned: list[Any]) -> list[Any]:
     if given["dim"] is None:
         return [_pointed_to(given["self"].flatten(), 0, returned[0].flatten())]
@@ -72,9 +80,14 @@ def _distinct(given: Named, returned: list[Any]) -> list[Any]:
     return [one if keep else None for one, keep in zip(returned, wanted, strict=False)]
 
 
+def _orthogonality(columns: Tensor) -> Tensor:
+    """The 1 gives the zeros off the diagonal the allowance of the unit vectors that make them."""
+    return columns.mH @ columns + 1
+
+
 def _qr(given: Named, returned: list[Any]) -> list[Any]:
     q, r = returned
-    return [None, r.mH @ r] if given["mode"] == "r" else [q.mH @ q, q @ r]
+    return [None, r.mH @ r] if given["mode"] == "r" else [_orthogonality(q), q @ r]
 
 
 def _svd(given: Named, returned: list[Any]) -> list[Any]:
@@ -82,7 +95,7 @@ def _svd(given: Named, returned: list[Any]) -> list[Any]:
     if not given["compute_uv"]:
         return [None, s]
     u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
-    return [u * s.unsqueeze(-2) @ vh, s, vh @ vh.mH]
+    return [u * s.unsqueeze(-2) @ vh, s, _orthogonality(vh.mH)]
 
 
 def _eigh(given: Named, returned: list[Any]) -> list[Any]:
@@ -109,7 +122,7 @@ def _first(count: int) -> Form:
 
 
 _FORMS: dict[str, Form] = {
-    **dict.fromkeys("max min median nanmedian kthvalue mode cummax cummin".split(), _selected),
+    **dict.fromkeys("max min median nanmedian kthvalue cummax cummin".split(), _selected),
     **dict.fromkeys(["argmax", "argmin"], _position),
     **dict.fromkeys(["sort", "topk"], _ordered),
     **dict.fromkeys(["max_pool2d_with_indices", "adaptive_max_pool2d"], _pooled(2)),
@@ -125,6 +138,7 @@ _FORMS: dict[str, Form] = {
         """.split(),
         _first(1),
     ),
+    "mode": _commonest,
     "_linalg_slogdet": _first(2),
     "linalg_qr": _qr,
     "_linalg_svd": _svd,

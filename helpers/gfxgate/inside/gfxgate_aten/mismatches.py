@@ -61,14 +61,14 @@ class WrongResult(AssertionError):
 
 def describe(call: Call) -> str:
     """The call on one line, with the type, shape and strides of each tensor."""
-    given = ", ".join(f"{name}={_described(value)}" for name, value in call.inputs.items())
+    given = ", ".join(f"{name}={describe_value(value)}" for name, value in call.inputs.items())
     return f"{call.op}({given})"
 
 
-def _described(value: Any) -> str:
+def describe_value(value: Any) -> str:
     if isinstance(value, list | tuple):
         more = [f"and {len(value) - _LONGEST_LIST} more"] * (len(value) > _LONGEST_LIST)
-        return f"[{', '.join([*map(_described, value[:_LONGEST_LIST]), *more])}]"
+        return f"[{', '.join([*map(describe_value, value[:_LONGEST_LIST]), *more])}]"
     if not isinstance(value, Tensor):
         return str(value)
     if not is_plain(value):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -81,12 +82,17 @@ class Checker(TorchDispatchMode):  # type: ignore[misc]
 
 def _is_composite(op: Any, args: Sequence[Any]) -> bool:
     """Whether the operator only calls others, having no kernel of its own on this device."""
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    if not torch._C._dispatch_has_kernel(op.name()) or not has_kernel(op.name(), _COMPOSITE):
+    if not _has_kernel(op, _COMPOSITE):
         return False
     given = tensors(args)
     key = "CUDA" if any(one.is_cuda for one in given) else "CPU"
-    return not (op.is_view or any(one.is_nested for one in given) or has_kernel(op.name(), key))
+    return not (op.is_view or any(one.is_nested for one in given) or _has_kernel(op, key))
+
+
+@functools.cache
+def _has_kernel(op: Any, key: Any) -> bool:
+    known = torch._C._dispatch_has_kernel(op.name())
+    return bool(known and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key))
 
 
 def _is_capturing() -> bool:
