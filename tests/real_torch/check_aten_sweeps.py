@@ -88,23 +88,43 @@ def test_a_full_gpu_is_a_skip_but_an_absurd_request_is_not(asked, outcome):
         Case("product", "large", body).run("cpu")
 
 
+class Spoiling(Checker):
+    def __init__(self, operator, spoil):
+        super().__init__("cpu")
+        self.operator, self.spoil = operator, spoil
+
+    def execute(self, call, args, kwargs):
+        result = super().execute(call, args, kwargs)
+        if call.name == self.operator:
+            self.spoil(result)
+        return result
+
+
 @pytest.mark.parametrize(
     ("name", "operator", "spoil"),
     [
         ("normal_-bfloat16", "normal", lambda out: out.mul_(1.2)),
         ("uniform_-float16", "uniform", lambda out: out[..., -1].fill_(torch.nan)),
+        ("normal_-float32", "normal", lambda out: out[32:64].copy_(out[: len(out[32:64])])),
         ("dropout-float32", "bernoulli", lambda out: out.fill_(1)),
         ("randperm-int64", "randperm", lambda out: out[0].copy_(out[1])),
         ("multinomial-float32", "multinomial", lambda out: out[-1].zero_()),
     ],
 )
 def test_wrong_random_numbers_are_found(name, operator, spoil):
-    class Spoiling(Checker):
-        def execute(self, call, args, kwargs):
-            result = super().execute(call, args, kwargs)
-            if call.name == operator:
-                spoil(result)
-            return result
-
     with pytest.raises(WrongResult, match="drew wrong numbers"):
-        CASES[name].run("cpu", Spoiling("cpu"))
+        CASES[name].run("cpu", Spoiling(operator, spoil))
+
+
+def test_a_write_between_the_rows_of_a_slice_is_found():
+    def overrun(out):
+        if out.stride(0) > out.shape[1] > 1:
+            out.as_strided([1], [1], out.storage_offset() + out.shape[1]).zero_()
+
+    with pytest.raises(WrongResult, match=r"outside its output\noutput: float16\[33, 41\] strides"):
+        CASES["addmm_-float16"].run("cpu", Spoiling("addmm", overrun))
+
+
+def test_a_maximum_that_loses_a_nan_is_found():
+    with pytest.raises(WrongResult, match=r"aten\.amax gave"):
+        CASES["amax-float32"].run("cpu", Spoiling("amax", torch.Tensor.nan_to_num_))

@@ -37,6 +37,14 @@ def _convolve(
     )
 
 
+def _uneven(new: Operands, across: bool) -> Tensor:
+    """The two sides differ in every setting, as in Inception and in models of spectrograms."""
+    batch, channels, filters, *image = new.size
+    kernel, stride, padding = (one[:: -1 if across else 1] for one in ((1, 7), (1, 2), (0, 3)))
+    weight = new(filters, channels, *kernel)
+    return torch.conv2d(new(batch, channels, *image), weight, None, stride, padding)
+
+
 def _sweep(name: str, *sizes: Size, **geometry: Any) -> Sweep:
     def call(new: Operands, bias: bool) -> Tensor:
         return _convolve(new, bias, **geometry)
@@ -61,6 +69,7 @@ SWEEPS = [
     _sweep("1x1-strided", (2, 16, 24, 13, 11), (2, 128, 256, 14, 14), kernel=1, stride=2),
     _sweep("5x5", _FIRST, (1, 16, 16, 33, 33), (1, 136, 8, 7, 7), kernel=5),
     _sweep("7x7", _FIRST, (1, 3, 16, 131, 131), (2, 72, 8, 14, 14), kernel=7, stride=2),
+    Sweep("uneven", _uneven, (_FIRST, _MANY), {"across": (False, True)}, backward=True),
     _sweep("patches", (2, 3, 10, 32, 48), (1, 3, 32, 224, 224), kernel=16, stride=16, padding=0),
     _sweep("depthwise", _FIRST, (2, 520, 0, 7, 7), (1, 32, 0, 72, 72), groups=0),
     _sweep("depthwise-strided", _FIRST, (9, 96, 0, 14, 14), groups=0, kernel=5, stride=2),

@@ -8,7 +8,7 @@ from torch import Tensor, complex64, float32, float64, int8, int16, int32, int64
 from torch.nn import functional as F
 
 from gfxgate_cases.sweeps.operands import Operands
-from gfxgate_cases.sweeps.sweep import FEW_ROWS, ROWS, SMALL, Sweep, applying, each
+from gfxgate_cases.sweeps.sweep import FEW_ROWS, ROWS, SMALL, WITH_NAN, Sweep, applying, each
 
 _WIDE = ("normal", "wide")
 _INTEGERS = (int64, int32, int16, int8, uint8)
@@ -48,7 +48,7 @@ def _ternary(name: str, **options: Any) -> Sweep:
 
 
 def _gradient_of(name: str, function: Callable[..., Any], sizes: Any = FEW_ROWS) -> Sweep:
-    return Sweep(name, applying(function), sizes, values=_WIDE, backward=True)
+    return Sweep(name, applying(function), sizes, values=(*_WIDE, "large"), backward=True)
 
 
 SWEEPS = [
@@ -88,11 +88,12 @@ SWEEPS = [
     Sweep("where", lambda new: torch.where(new.mask(), new(), new())),
     Sweep("masked_fill", lambda new: new().masked_fill(new.mask(*new.size[-1:]), -2.5)),
     Sweep("masked_fill_", lambda new: new().masked_fill_(new.mask(), -torch.inf), FEW_ROWS),
-    *each(Tensor, "clamp", -1, 0.5),
+    *each(Tensor, "clamp", -1, 0.5, values=WITH_NAN),
     *each(Tensor, "clamp_ clamp_min clamp_max", 0.25, sizes=FEW_ROWS),
     *each(torch, "exp neg abs sin cos", values=_WIDE),
     *each(torch, "erf expm1 exp2 atan sgn sign floor ceil round", sizes=FEW_ROWS, values=_WIDE),
-    *each(torch, "tan sinh cosh asinh erfc trunc frac isnan isinf nan_to_num", sizes=SMALL),
+    *each(torch, "tan sinh cosh asinh erfc trunc frac", sizes=SMALL),
+    *each(torch, "isnan isinf nan_to_num", sizes=SMALL, values=["not finite"]),
     *each(torch, "log sqrt rsqrt", values=["positive"]),
     *each(torch, "log1p log2 log10 reciprocal", sizes=FEW_ROWS, values=["positive"]),
     *each(torch, "asin acos logit erfinv lgamma digamma", sizes=SMALL, values=["fraction"]),

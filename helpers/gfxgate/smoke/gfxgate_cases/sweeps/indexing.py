@@ -77,6 +77,7 @@ SWEEPS = [
     Sweep(
         "index-2d", lambda new: new()[_along(new, 0, 99), _along(new, 1, 99)], SMALL, dtypes=_TYPES
     ),
+    Sweep("index-negative", lambda new: new()[_along(new, 0) - new.size[0]], SMALL, backward=True),
     Sweep("index-mask", lambda new: new()[new.mask()], FEW_ROWS[:-1], backward=True),
     Sweep(
         "index_select",

@@ -14,7 +14,7 @@ _ROWS = (*ROWS, (130, 1024), (17, 2049), (4, 8192), (3, 2**17 + 1))
 # A row of one element has no variance, and its gradient is only rounding.
 _NORMED = [size for size in _ROWS if size[-1] > 1]
 _IMAGES = (*IMAGES, (130, 64, 1, 1), (4099, 8), (4, 40, 77), (2, 8, 5, 9, 7))
-_SHIFTED = ("shifted", "wide")
+_VALUES = ("shifted", "wide", "large", "small")
 
 
 def _layer_norm(new: Operands, affine: int, dims: int = 1) -> Tensor:
@@ -53,9 +53,7 @@ def _weight_norm(new: Operands) -> Tensor:
 
 
 SWEEPS = [
-    Sweep(
-        "layer_norm", _layer_norm, _NORMED, {"affine": (2, 1, 0)}, values=_SHIFTED, backward=True
-    ),
+    Sweep("layer_norm", _layer_norm, _NORMED, {"affine": (2, 1, 0)}, values=_VALUES, backward=True),
     Sweep("layer_norm-2d", lambda new: _layer_norm(new, 2, 2), IMAGES[:3], backward=True),
     Sweep(
         "layer_norm-very-tall",
@@ -69,6 +67,7 @@ SWEEPS = [
         _rms_norm,
         (SMALL[0], (1, 4096), (130, 1024), (4099, 9), (3, 8195), (2, 35, 200)),
         {"affine": (True, False)},
+        values=_VALUES,
         backward=True,
     ),
     Sweep(
@@ -77,7 +76,7 @@ SWEEPS = [
         _IMAGES,
         {"parameters": ("float32", "same", "none")},
         {"training": (True, False)},
-        values=_SHIFTED,
+        values=_VALUES,
         backward=True,
     ),
     Sweep(
@@ -85,13 +84,20 @@ SWEEPS = [
         _group_norm,
         (*IMAGES, (2, 320, 16, 16), (4, 64, 77), (2, 8, 5, 9, 7)),
         {"groups": (32, 1, 2), "affine": (True, False)},
-        values=_SHIFTED,
+        values=_VALUES,
         backward=True,
     ),
     # It becomes a batch norm of one image, whose channels-last gradient the CPU misreads.
     Sweep("instance_norm", _instance_norm, IMAGES[:4], layouts=("plain", "sliced"), backward=True),
     Sweep("weight_norm", _weight_norm, (SMALL[0], (264, 64, 7)), layouts=["plain"], backward=True),
-    *each(torch, "softmax log_softmax", -1, sizes=_ROWS, values=("normal", "wide"), backward=True),
+    *each(
+        torch,
+        "softmax log_softmax",
+        -1,
+        sizes=_ROWS,
+        values=("normal", "wide", "large"),
+        backward=True,
+    ),
     *(
         Sweep(
             f"{name}-inner",

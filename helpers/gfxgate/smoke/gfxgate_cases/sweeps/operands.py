@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from gfxgate_aten import WrongResult
+from gfxgate_aten.mismatches import describe_value
 from gfxgate_cases.case import seed
 
 LAYOUTS = ("plain", "transposed", "sliced")
@@ -23,11 +25,19 @@ _POOL = 1_299_709
 _VALUES: dict[str, Callable[[Tensor], Tensor]] = {
     "normal": lambda normal: normal,
     "wide": lambda normal: normal * 8,
+    "large": lambda normal: normal * 100,  # exp overflows float32, and a square float16.
+    "small": lambda normal: normal / 512,  # The variance is below a norm's epsilon.
+    "huge": lambda normal: normal * 2**32,  # For integers that need all of their 64 bits.
+    "not finite": lambda normal: _with_infinities(normal).where(normal < 2.7, math.nan),
     "shifted": lambda normal: normal + 1,
     "positive": lambda normal: normal.abs() + 0.1,
     "fraction": torch.sigmoid,
     "integer": torch.round,
 }
+
+
+def _with_infinities(normal: Tensor) -> Tensor:
+    return normal.where(normal.abs() < 2.5, normal * math.inf)
 
 
 @functools.cache
@@ -41,6 +51,12 @@ def _pool(values: str, dtype: Any, of_seed: int) -> Tensor:
     if dtype == torch.bool:
         return drawn > 0
     return (drawn if dtype.is_floating_point else (drawn * 16).long()).to(dtype)
+
+
+def _cut(pool: Tensor, start: int, length: int) -> Tensor:
+    whole, rest = divmod(start + length, _POOL)
+    parts = [pool] * whole + [pool[:rest]]
+    return torch.cat([parts[0][start:], *parts[1:]])
 
 
 def _strides(shape: Sequence[int], layout: str) -> list[int]:
@@ -66,6 +82,8 @@ class Operands:
     tracked: bool = False
     """Whether the tensors require gradients."""
     leaves: list[Tensor] = field(default_factory=list)
+    _with_gaps: list[tuple[Tensor, int, Callable[[], Tensor]]] = field(default_factory=list)
+    """Each such tensor, its version when it was made, and a function that gives its memory then."""
 
     def __call__(
         self,
@@ -83,17 +101,33 @@ class Operands:
         # Checking these copies would double the suite's time, and copies have their own sweeps.
         with _disable_current_modes(), torch.inference_mode(False), torch.no_grad():
             pool = _pool(values or self.values, dtype or self.dtype, seed())
-            start = int(torch.randint(_POOL, ()))
-            whole, rest = divmod(start + length, _POOL)
-            parts = [pool] * whole + [pool[:rest]]
-            memory = torch.cat([parts[0][start:], *parts[1:]])
+            cut = functools.partial(_cut, pool, int(torch.randint(_POOL, ())), length)
+            memory = cut()
             if then:
                 tensor = memory.as_strided(shape, strides, offset)
                 tensor.copy_(then(tensor.to(torch.promote_types(pool.dtype, torch.float64))))
             tensor = memory.to(self.device).as_strided(shape, strides, offset).detach()
+            if length > tensor.numel():
+                self._with_gaps.append((tensor, tensor._version, cut))
             if self.tracked and not constant and (pool.is_floating_point() or pool.is_complex()):
                 self.leaves.append(tensor.requires_grad_())
         return tensor
+
+    def require_gaps_untouched(self) -> None:
+        """A kernel that writes to a slice must leave the memory between its elements alone."""
+        for tensor, version, cut in self._with_gaps:
+            if tensor._version == version:
+                continue
+            geometry = tensor.shape, tensor.stride(), tensor.storage_offset()
+            with _disable_current_modes():
+                before = cut()
+                after = tensor.detach().as_strided(before.shape, [1], 0).to("cpu", copy=True)
+                for memory in (before, after):
+                    memory.as_strided(*geometry).zero_()
+                if not before.view(torch.uint8).equal(after.view(torch.uint8)):
+                    raise WrongResult(
+                        f"a kernel wrote outside its output\noutput: {describe_value(tensor)}"
+                    )
 
     def heavy_tail(self, dim: int, *shape: int, layout: str = "") -> Tensor:
         """Its last element along `dim` weighs as much as all the others, so that its loss shows."""
@@ -103,9 +137,6 @@ class Operands:
             return tensor
 
         return self(*shape, layout=layout, then=weighted)
-
-    def scaled(self, factor: float, *shape: int) -> Tensor:
-        return self(*shape, then=lambda tensor: tensor * factor)
 
     def mask(self, *shape: int) -> Tensor:
         return self(*shape, dtype=torch.bool, values="shifted")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, float32
 
 from gfxgate_cases.sweeps.operands import Operands
-from gfxgate_cases.sweeps.sweep import Sweep, wrong_on_the_cpu
+from gfxgate_cases.sweeps.sweep import WITH_NAN, Sweep, wrong_on_the_cpu
 
 # These kernels work in chunks of 65,536 elements, and take at most 110 tensors in a launch.
 _SIZES = ((33, 77), (1, 4096), (67, 1), (2**14 + 1, 5), (5, 2**14 + 1))
@@ -59,7 +59,7 @@ def _sgd(new: Operands, momentum: float, nesterov: bool) -> None:
 
 def _unscale(new: Operands) -> None:
     found, scale = torch.zeros(1, device=new.device), torch.full((1,), 0.25, device=new.device)
-    torch._amp_foreach_non_finite_check_and_unscale_(_list(new), found, scale)
+    torch._amp_foreach_non_finite_check_and_unscale_(_list(new, new.values), found, scale)
 
 
 _ADAM = {"amsgrad": (False, True), "weight_decay": (0.1, 0)}
@@ -82,7 +82,14 @@ SWEEPS = [
         dtypes=[float32],
         layouts=["plain"],
     ),
-    Sweep("unscale", _unscale, _SIZES, dtypes=(float32, torch.float16), layouts=_DENSE),
+    Sweep(
+        "unscale",
+        _unscale,
+        _SIZES,
+        dtypes=(float32, torch.float16),
+        layouts=_DENSE,
+        values=WITH_NAN,
+    ),
     _foreach("add_", 2, alpha=-0.5),
     _foreach("add", 2),
     _foreach("mul_", 2),

@@ -56,6 +56,17 @@ def _linear(new: Operands, bias: bool) -> Tensor:
     )
 
 
+def _in_place(new: Operands) -> Tensor:
+    """The library gets the layout of the output too."""
+    return new(new.size[0], new.size[2]).addmm_(*_factors(new))
+
+
+def _shared(new: Operands) -> Tensor:
+    """One matrix serves the whole batch, so its stride there is 0."""
+    batch, _, depth, columns = new.size
+    return torch.bmm(new(*new.size[:-1]), new(depth, columns).expand(batch, -1, -1))
+
+
 def _with_activation(new: Operands, gelu: bool) -> Tensor:
     return torch._addmm_activation(new(new.size[-1]), *_factors(new), use_gelu=gelu)
 
@@ -114,6 +125,8 @@ SWEEPS = [
         backward=True,
     ),
     Sweep("addmm-relu", lambda new: _with_activation(new, False), _SMALL),
+    Sweep("addmm_", _in_place, (*_SMALL, _LARGE[0])),
+    Sweep("bmm-shared", _shared, (_BATCHED[0], (12, 64, 64, 64), (32, 1, 128, 136))),
     Sweep("bmm", _product, _BATCHED, _SECOND, values=("normal", "integer")),
     Sweep("baddbmm", _product_plus, _BATCHED, _ADDED),
     Sweep("matmul", _product, ((2, 3, 17, 40, 24), (2, 4, 65, 64, 65)), _SECOND, backward=True),

@@ -8,18 +8,33 @@ from torch import Tensor, float32, float64, int32, int64, uint8
 from torch.linalg import vector_norm
 
 from gfxgate_cases.sweeps.operands import Operands
-from gfxgate_cases.sweeps.sweep import FEW_ROWS, IMAGES, ROWS, SMALL, Sweep, applying, each
+from gfxgate_cases.sweeps.sweep import (
+    FEW_ROWS,
+    IMAGES,
+    ROWS,
+    SMALL,
+    WITH_NAN,
+    Sweep,
+    applying,
+    each,
+)
 
 _ENDS = {"dim": (-1, 0)}
 _KEPT = {"keepdim": (False, True)}
 _VARIED = [size for size in ROWS if min(size) > 1]
 
 
-def _along(name: str, function: Callable[..., Any], sizes: Any = ROWS, **options: Any) -> Sweep:
+def _along(
+    name: str,
+    function: Callable[..., Any],
+    sizes: Any = ROWS,
+    values: Any = ("normal",),
+    **options: Any,
+) -> Sweep:
     def call(new: Operands, dim: int, **chosen: Any) -> Any:
         return function(new.heavy_tail(dim), dim=dim, **chosen)
 
-    return Sweep(name, call, sizes, _KEPT | options, _ENDS)
+    return Sweep(name, call, sizes, _KEPT | options, _ENDS, values=values)
 
 
 def _product(new: Operands, dim: int, function: Callable[..., Tensor]) -> Tensor:
@@ -27,8 +42,10 @@ def _product(new: Operands, dim: int, function: Callable[..., Tensor]) -> Tensor
 
 
 SWEEPS = [
-    *(_along(name, getattr(torch, name)) for name in "sum mean amax max argmax logsumexp".split()),
-    *(_along(name, getattr(torch, name), FEW_ROWS) for name in "amin min argmin".split()),
+    *(_along(name, getattr(torch, name)) for name in ("sum", "mean")),
+    _along("logsumexp", torch.logsumexp, values=("normal", "large")),
+    *(_along(name, getattr(torch, name), ROWS, WITH_NAN) for name in ("amax", "max", "argmax")),
+    *(_along(name, getattr(torch, name), FEW_ROWS, WITH_NAN) for name in ("amin", "min", "argmin")),
     _along("aminmax", torch.aminmax, SMALL),
     *(_along(name, getattr(torch, name), _VARIED, correction=(1, 0)) for name in ("var", "std")),
     _along("var_mean", torch.var_mean, _VARIED[:-1]),
@@ -65,6 +82,10 @@ SWEEPS = [
     Sweep("cumsum", applying(torch.cumsum), ROWS, crossed=_ENDS, values=("normal", "integer")),
     Sweep("cumsum-flat", applying(torch.cumsum, 0), ((77,), (2**20 + 1,)), dtypes=(float32, int64)),
     Sweep("cumsum", applying(torch.cumsum), FEW_ROWS, _ENDS, dtypes=(int64, int32, torch.bool)),
+    *(
+        Sweep(f"{one.__name__}-huge", applying(one), SMALL, _ENDS, dtypes=[int64], values=["huge"])
+        for one in (torch.sum, torch.cumsum, torch.amax)
+    ),
     *each(torch, "cummax cummin", sizes=FEW_ROWS[:-1], options=_ENDS),
     *each(torch, "logcumsumexp", sizes=SMALL, options=_ENDS, dtypes=[float32]),
     Sweep(

@@ -13,6 +13,7 @@ _SEQUENCES = ((2, 6, 37), (1, 8, 4099))
 _ENLARGED = (*IMAGES[:4], (1, 2, 259, 261), (2, 72, 32, 32))
 # (kernel, stride, padding)
 _WINDOWS = ((2, 2, 0), (3, 2, 1), (3, 1, 1))
+_UNEVEN = ((2, 3), (1, 2), (0, 1))
 _BOTH = (False, True)
 
 
@@ -47,6 +48,10 @@ def _sample(new: Operands, **options: Any) -> Tensor:
 SWEEPS = [
     _pooling("max_pool2d", IMAGES, ceil_mode=_BOTH),
     _pooling("avg_pool2d", IMAGES, count_include_pad=_BOTH),
+    *(
+        Sweep(f"{name}-uneven", applying(getattr(F, name), *_UNEVEN), IMAGES[:3], backward=True)
+        for name in ("max_pool2d", "avg_pool2d")
+    ),
     _pooling("max_pool1d", _SEQUENCES),
     _pooling("max_pool3d", _VOLUMES),
     Sweep("avg_pool3d", applying(F.avg_pool3d, 2), _VOLUMES, dtypes=[float32], backward=True),

@@ -44,7 +44,12 @@ def _distribution(
     name: str, draw: Callable[[Tensor], Tensor], mean: float, variance: float, *dtypes: object
 ) -> Sweep:
     def call(new: Operands) -> None:
-        _require_moments(name, draw(new()), mean, variance)
+        drawn = draw(new())
+        _require_moments(name, drawn, mean, variance)
+        if drawn.dtype == float32 and drawn.frac().any():
+            # Threads that share a generator's state repeat one another. By chance, under 1% do.
+            share = len(set(drawn.flatten().tolist())) / drawn.numel()
+            _require(share > 0.95, name, drawn, f"only {share:.0%} of them are distinct")
 
     return Sweep(name, call, _SIZES, dtypes=dtypes or FLOATS)
 

@@ -21,6 +21,8 @@ from gfxgate_cases.sweeps.operands import LAYOUTS, RARE_LAYOUTS, Operands
 Size = tuple[int, ...]
 Options = Mapping[str, Sequence[Any]]
 FLOATS = (float32, float16, bfloat16)
+WITH_NAN = ("normal", "not finite")
+"""The kinds of values for an operator that has one right answer for NaN and infinity."""
 
 SMALL = ((33, 77), (1, 4096), (67, 1), (64, 256), (2, 35, 200), (2, 24, 9, 7))
 """Odd sizes, one row, one column, whole tiles, a batch of sequences, and a batch of images."""
@@ -94,10 +96,11 @@ class Sweep:
             unusual = [
                 *(Point(first, dtype, layout, {}) for layout in rare),
                 *(Point(first, dtype, self.layouts[0], {}, mode) for mode in _MODES if mode),
-                *(Point(first, dtype, self.layouts[0], {}, "", one) for one in self.values[1:]),
             ]
             for point, options in zip(unusual, itertools.cycle(every)):
                 yield point._replace(options=options)
+            for values, options in itertools.product(self.values[1:], every):
+                yield Point(first, dtype, self.layouts[0], options, values=values)
 
         # The factors turn at different rates, so that other values meet at each size.
         factors = [self.dtypes, self.layouts, *self.options.values()]
@@ -128,6 +131,7 @@ class Sweep:
         if outputs := [one for one in outputs if one.requires_grad]:
             gradients = [_gradient(new, one) for one in outputs]
             torch.autograd.grad(outputs, new.leaves, gradients, allow_unused=True)
+        new.require_gaps_untouched()
 
 
 def _gradient(new: Operands, output: Tensor) -> Tensor:
