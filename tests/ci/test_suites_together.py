@@ -95,6 +95,14 @@ def test_what_stops_the_set_up_stops_every_suite_and_bad_input_leaves_nothing(la
     assert list(runs_in(lab.path / "o")) == ["second"]
 
 
+def test_a_misspelled_name_in_a_later_suite_does_not_leave_the_first_alone_for_the_gate(lab):
+    own_suites(lab, first=passing("x"))
+    lab.tests(passing("one"))
+    ran = lab.run("--suite", "first", "core", "test_b.py", "--out", "o")
+    ran.exits(2, "1 passed", "error: there is no test_b.py")
+    lab.gfxgate("gate", "o").exits(4, "there is no test_b.py")
+
+
 def test_the_short_help_fits_a_screen_and_names_only_real_flags(capsys):
     with pytest.raises(SystemExit):
         cli.main(["run", "-h"])

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gfxgate import catalog, console, pipeline
 from gfxgate.cli import run_flags, run_options, run_suites
 from gfxgate.cli.parsing import Commands, command
+from gfxgate.errors import BadInput
 from gfxgate.investigate import recent, repeat, trust
 from gfxgate.pipeline.recording import Recording
 from gfxgate.reports import github, terminal
@@ -59,7 +60,15 @@ def _test_suites(requests: list[Request]) -> list[Recording]:
         suites = "-".join(request.suite.name for request in requests)
         out = RunFolder.dated(replace(requests[0].cell, suite=suites).name).path
         requests = [one.with_options(out=str(out / one.suite.name)) for one in requests]
-    recordings = [_shown(recording) for recording in pipeline.run_suites(requests)]
+    recordings: list[Recording] = []
+    try:
+        for recording in pipeline.run_suites(requests):
+            recordings.append(_shown(recording))
+    except BadInput as error:
+        if recordings:  # A gate must not find the suites that have ended and no others.
+            for left in map(Recording, requests[len(recordings) :]):
+                left.stop_as(replace(recordings[-1].run, stop=left.stop_for(error)))
+        raise
     runs = [recording.run for recording in recordings]
     lines = [f"{run.verdict:<10} {run.cell.suite}: {run.reason}" for run in runs]
     console.say_lines(["", *lines, f"Verdict: {verdict.worst(run.verdict for run in runs)}"])

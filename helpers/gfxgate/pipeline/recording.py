@@ -94,8 +94,7 @@ class Recording:
                 if isinstance(caught, BadInput) and self._attempts() == self._earlier_attempts:
                     self.restore()
                     raise
-                error = os_fault(caught) if isinstance(caught, OSError) else caught
-                stop = Stop(error.kind, self._mask.text(redact(str(error))))
+                stop = self.stop_for(os_fault(caught) if isinstance(caught, OSError) else caught)
             except TimeLimit:
                 stop = self.clock.out_of_time()
             except KeyboardInterrupt:
@@ -104,6 +103,9 @@ class Recording:
             self._finish(stop, warnings)
         if self._interrupts.requested and not self.run.interrupted:
             raise KeyboardInterrupt  # Too late for this run, but a search must not start the next.
+
+    def stop_for(self, error: GfxgateError) -> Stop:
+        return Stop(error.kind, self._mask.text(redact(str(error))))
 
     def stop_as(self, other: Run) -> None:
         """End before the first step, for the reason that stopped another suite of the command."""
