@@ -128,8 +128,8 @@ class Shrinker:
             )
 
     def _types(self) -> Iterator[str]:
-        types = (one.dtype for one in self.best.operands().values() if one.dtype in _FLOATS)
-        if self.best.frozen or not (own := next(types, "")):
+        types = (one.dtype for one in self.best.operands().values() if "float" in one.dtype)
+        if self.best.frozen or (own := next(types, "")) not in _FLOATS:
             return
         others = [other for other in _FLOATS if other != own]
         verdicts = {one: self._trial(_in_type(self.best, own, one)).verdict for one in others}
