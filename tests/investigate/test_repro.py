@@ -1,6 +1,7 @@
 """gfxgate repro, as far as it needs no kernels. tests/real_torch/check_repro.py has the rest."""
 
 import json
+from random import Random
 
 from gfxgate.investigate.repro.verifying import commands_in
 from gfxgate.records import Stop
@@ -56,15 +57,16 @@ def test_a_script_runs_as_python_would_run_it_and_no_calls_are_no_proof(lab):
     lab.write(
         "src/train.py",
         """
-        import json, os, sys, neighbour
+        import json, os, random, sys, neighbour
         print("loss 0.5")
-        json.dump([__name__, sys.argv[1:], os.environ["KNOB"]], open("seen.json", "w"))
+        seen = [__name__, os.path.isabs(__file__), sys.argv[1:], os.environ["KNOB"], random.random()]
+        json.dump(seen, open("seen.json", "w"))
         """,
     )
     words = ["--out", "a b", "-h", "", "--", "test_a.py"]
     ran = repro(lab, "--script", "src/train.py", "--env", "KNOB=7", "--", *words)
     ran.exits(1, "loss 0.5", "Nothing was checked: the program passed")
-    assert json.loads(lab.read("seen.json")) == ["__main__", words, "7"]
+    assert json.loads(lab.read("seen.json")) == ["__main__", True, words, "7", Random(0).random()]
     assert not (lab.path / "results").exists()
 
 

@@ -120,6 +120,34 @@ def test_a_call_that_raises(desk):
     assert (desk.status_of_script("silu-raises"), desk.status_of_script()) == (1, 0)
 
 
+def test_an_error_that_the_program_survives_counts_if_it_is_printed(desk):
+    server = """\
+import torch
+try:
+    torch.nn.functional.silu(torch.ones(4).bfloat16())
+except RuntimeError as error:
+    """
+    said = desk.repro(1, server + "pass", "silu-raises")
+    assert "aten.silu raises, at train.py:3" in said
+    assert "caught that error silently" in said
+    assert "exits 1: miopenStatus" in desk.repro(0, server + "print(error)", "silu-raises")
+
+
+def test_a_call_in_a_thread_of_torchs_is_placed_where_the_program_waits(desk):
+    program = """\
+import sys, threading, torch
+sys.memory_is_spoiled = 1
+(thread := threading.Thread(target=torch.ones(9).tanh)).start(); thread.join()
+"""
+    assert "aten.tanh gives a wrong result, at train.py:3" in desk.repro(1, program)
+
+
+def test_a_program_draws_the_same_numbers_each_time_and_its_own_seed_holds(desk):
+    program = "import random; random.seed(7)\nimport numpy, torch\n"
+    desk.repro(1, program + "print(random.random(), numpy.random.rand(), file=open('drawn', 'w'))")
+    assert (desk.path / "drawn").read_text() == f"{random.Random(7).random()} 0.5488135039273248\n"
+
+
 def test_a_call_that_crashes(desk):
     said = desk.repro(0, TRAINING, "silu-crashes")
     assert "aten.silu crashes, at train.py:9" in said

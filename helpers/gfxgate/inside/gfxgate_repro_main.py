@@ -8,10 +8,12 @@ WORK is the folder that gfxgate_repro/work.py describes. ENDING is how the last 
 from __future__ import annotations
 
 import os
+import random
 import runpy
 import sys
 import warnings
 from pathlib import Path
+from types import ModuleType
 
 _INSIDE = os.path.dirname(__file__)
 # The program's folder takes the first place, as it does when Python runs the program itself.
@@ -22,15 +24,20 @@ from gfxgate_repro.work import Work  # noqa: E402
 
 
 def watch(work: Work, program: str, *arguments: str) -> None:
-    def begin(torch: object) -> None:
+    def begin(torch: ModuleType) -> None:
         from gfxgate_repro.watching import watch_process
 
+        torch.manual_seed(0)
         watch_process(work)
 
+    # The program may have to run again, as far as a call that killed it. Its own seeds come later.
+    random.seed(0)
+    after_import("numpy.random", lambda module: module.seed(0))
     after_import("torch", begin)
     sys.argv = [program, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(program)))
-    runpy.run_path(program, run_name="__main__")
+    # Python gives a program an absolute `__file__`.
+    runpy.run_path(os.path.abspath(program), run_name="__main__")
 
 
 def search(work: Work, ending: str = "") -> None:

@@ -41,8 +41,11 @@ _SETTINGS: list[tuple[str, str, Any]] = [
         False,
     ),
 ]
-# Its default depends on the GPU, so it is always written, and dropped if it makes no difference.
-_ON_A_GPU = [(f"{_BLAS}().name.lower()", f"{_BLAS}({{!r}})", None)]
+_ON_A_GPU = [
+    ("torch.cuda.current_device()", "torch.cuda.set_device({!r})", 0),
+    # Its default depends on the GPU, so it is always written, and dropped if it does not matter.
+    (f"{_BLAS}().name.lower()", f"{_BLAS}({{!r}})", None),
+]
 
 
 def _current(device: str) -> dict[str, bool]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import platform
-import random
 import re
+import sys
 import threading
 import time
 import traceback
@@ -17,14 +17,16 @@ from typing import Any, NoReturn
 import torch
 
 from gfxgate_aten import Call, Checker, Mismatch
-from gfxgate_aten.calls import Named
+from gfxgate_aten.calls import Named, tensors
 from gfxgate_aten.mismatches import describe
 from gfxgate_repro import blame
 from gfxgate_repro.capturing import NotCapturable, capture
 from gfxgate_repro.sampling import Sampler
 from gfxgate_repro.work import RAISES, WRONG, Work, leave
 
-_NOT_THE_PROGRAM = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), "<")
+# With its separator, torch's folder does not match those of torchvision and torchaudio.
+_LIBRARIES = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parents[1]}{os.sep}")
+_NOT_THE_PROGRAM = (*_LIBRARIES, threading.__file__, "<")
 
 
 def watch_process(work: Work) -> None:
@@ -44,9 +46,6 @@ def watch_process(work: Work) -> None:
         start(thread)
 
     threading.Thread.start = start_watched  # type: ignore[method-assign, assignment]
-    # The program may have to run again, as far as a call that killed it.
-    random.seed(0)
-    torch.manual_seed(0)
     watcher.__enter__()
 
 
@@ -134,7 +133,12 @@ class Watcher(Checker):
     def _report(self, call: Call, kind: str, message: str, backend: str = "") -> None:
         obstacle, steering = "", re.compile(self._work.order["steering"])
         try:
-            with torch.no_grad(), torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
+            with (
+                torch.no_grad(),
+                torch._C.DisableTorchFunction(),
+                torch._C._DisableAutocast(),
+                torch.cuda.device(_gpu_of(call)),
+            ):
                 capture(self._work, call, kind, message)
         except NotCapturable as reason:
             obstacle = str(reason)
@@ -156,15 +160,27 @@ class Watcher(Checker):
 
 
 def _location() -> str:
-    """The innermost line outside torch. A GPU's backward pass runs in a thread that has none."""
-    for frame in reversed(traceback.extract_stack()):
+    """The innermost line outside torch.
+
+    A GPU's backward pass runs in a thread that has none, while the main thread waits at its line.
+    """
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    for frame in reversed([*traceback.extract_stack(main), *traceback.extract_stack()]):
         if not frame.filename.startswith(_NOT_THE_PROGRAM):
             return f"{Path(frame.filename).name}:{frame.lineno}"
     return ""
 
 
+def _gpu_of(call: Call) -> int:
+    """The number of the GPU that has the call's tensors, which need not be the current one."""
+    if not call.on_gpu:
+        return -1
+    numbers = (one.get_device() for one in tensors(call.inputs) if one.is_cuda)
+    return int(next(numbers, torch.cuda.current_device()))
+
+
 def _device_name(call: Call) -> str:
     if not call.on_gpu:
         return "the CPU"
-    gpu = torch.cuda.get_device_properties(torch.cuda.current_device())
+    gpu = torch.cuda.get_device_properties(_gpu_of(call))
     return f"{gpu.name} ({gpu.gcnArchName})" if torch.version.hip else str(gpu.name)

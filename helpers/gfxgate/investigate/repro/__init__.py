@@ -50,11 +50,11 @@ def _first_failed_call(steps: Steps, time_limit: float) -> FailedCall:
     console.step("checked", _cost(ending))
     if failed and failed.kind == "wrong":
         return failed
-    # An error that the program caught and survived may be one that it expects.
-    if ending.failed:
+    # A test may expect the error that it survives. A server prints one, and takes the next request.
+    if ending.failed or not steps.program.is_test:
         if watched.lost:
             return _captured_before(steps, watched.lost.name, "raises", watched.lost.message)
-        if name := ending.progress.in_flight:
+        if ending.failed and (name := ending.progress.in_flight):
             return _captured_before(steps, name, ending.kind, _death(ending, steps.order.timeout))
         if failed and failed.message in ending.output:
             return failed

@@ -22,10 +22,13 @@ class NothingFound(Exception):
 
 def no_call_failed(watched: Watched, program: Program, order: Order) -> NothingFound:
     ending, subject = watched.ending, program.subject
+    if ending.failed and watched.refusal and watched.refusal.message in ending.output:
+        return call_is_invalid(watched.refusal, program)
+    if watched.failed and not program.is_test:
+        advice = "The program caught that error silently. To get a script, have it print the error."
+        return NothingFound("\n".join([*of_call(watched.failed), advice]))
     if not ending.failed:
         return NothingFound(_of_sound_run(watched, program, order))
-    if watched.refusal and watched.refusal.message in ending.output:
-        return call_is_invalid(watched.refusal, program)
     end = "stalled" if ending.code is None else deaths.describe(ending.code, ending.output)
     tail = f"{last_lines(ending.output, 25)}\n\n" if program.is_test else ""
     if not ending.progress.calls:
