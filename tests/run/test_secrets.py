@@ -85,7 +85,8 @@ def test_masking_changes_no_verdict(lab):
         "ValueError: test_other failed",
         "its output",
     )
-    issue = lab.gfxgate("issue", ran.folder, "test_other", env={"POSTGRES_PASSWORD": "test"})
+    env = {"POSTGRES_PASSWORD": "test", "DB_PASSWORD": "test_other"}
+    issue = lab.gfxgate("issue", ran.folder, "test_other", env=env)
     assert "***" not in issue.exits(0, "test_a.py::test_other").out
 
 

@@ -41,8 +41,11 @@ def text(
     folder: Path = Path(),
 ) -> str:
     """The report about the named tests, or else about every failure. `folder` was surveyed."""
-    scrubber = Scrubber(run for shards in survey.shards.values() for _, run in shards)
-    runs, findings = _findings(survey, names, scrubber)
+    runs, findings = _findings(survey, names)
+    # A test's name is in its source. Its parameters may come from the environment.
+    public = {one.result.id.partition("[")[0] for one in findings}
+    scrubber = Scrubber((run for shards in survey.shards.values() for _, run in shards), public)
+    findings = [Finding(one.cell, scrubber.result(one.result), 0) for one in findings]
     if not findings:
         return scrubber.text(_without_failures(runs, names, catalog))
     causes = by_cause(findings)
@@ -75,9 +78,7 @@ def _reproducers(findings: Sequence[Finding], survey: Survey, folder: Path) -> I
                 yield found
 
 
-def _findings(
-    survey: Survey, names: Sequence[str], scrubber: Scrubber
-) -> tuple[list[Run], list[Finding]]:
+def _findings(survey: Survey, names: Sequence[str]) -> tuple[list[Run], list[Finding]]:
     """A name is an error only if no cell has it."""
     runs, refusals = [], []
     findings: list[Finding] = []
@@ -91,9 +92,7 @@ def _findings(
             refusals.append(refusal)
             continue
         cell = CellReport(merged.run)
-        findings += (
-            Finding(cell, scrubber.result(one), 0) for one in chosen if replay.went_wrong(one)
-        )
+        findings += (Finding(cell, one, 0) for one in chosen if replay.went_wrong(one))
     if len(refusals) == len(runs):
         raise refusals[0]
     return runs, findings

@@ -31,12 +31,13 @@ _TOKEN = re.compile(r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|pypi-Ag|AKIA)[A-Za-
 class Scrubber:
     """Knows the secrets of this environment, and those that an older gfxgate stored in `runs`."""
 
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[Run], public: Iterable[str] = ()) -> None:
+        """A secret that is part of a `public` text is left, as in Mask."""
         words: list[str] = []
         for run in runs:
             words += [*run.options.env, *run.options.pytest_arg]
             words += (f"{name}={value}" for name, value in run.variables.items())
-        self._mask = Mask.of(os.environ, words)
+        self._mask = Mask.of(os.environ, words, public)
         home = os.path.expanduser("~").rstrip("/\\")
         spellings = sorted({home, home.replace("\\", "/"), home.replace("\\", "\\\\")} - {"", "~"})
         own = (re.escape(spelling) + _END_OF_NAME for spelling in spellings)
