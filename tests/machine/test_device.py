@@ -47,7 +47,7 @@ def test_the_right_gpu_is_chosen_and_the_others_are_masked(lab, gpus, family, en
             "gpus.json",
             '[{"name": "MI300X", "gcnArchName": "gfx942"}]',
             3,
-            "it has gfx942. Use the family gfx94X",
+            "it has gfx942. Use --family gfx942, or gfx94X in nox",
         ),
         ("gpus.json", '[{"name": "RX 580", "gcnArchName": "gfx803"}]', 3, "No family has such"),
         ("sick-0", "hang", 3, "Reset the GPU or reboot"),

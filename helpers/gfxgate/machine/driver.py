@@ -116,7 +116,8 @@ def require(family: Family) -> None:
 
 def wrong_family(family: Family, seen: tuple[str, ...]) -> MachineFault:
     if other := family_of(catalog.load(), seen):
-        advice = f"Use the family {other.name}."
+        target = next((one for one in seen if one in other.targets), other.name)
+        advice = f"Use --family {target}, or {other.name} in nox."
     else:
         advice = "No family has such a GPU; add one in gfxgate.toml."
     return MachineFault(
