@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gfxgate_aten import families, references
 from gfxgate_aten.calls import Call, Named, is_inexact, leaves, mapped, tensors
-from gfxgate_aten.errors import Bound
+from gfxgate_aten.errors import LINE_LIMIT, Bound
 
 _FLOAT32, _BFLOAT16, _FLOAT16 = 2.0**-24, 2.0**-8, 2.0**-11
 # 16-bit kernels compute in float32, so their functions are as good as exact. In float32 itself,
@@ -46,7 +46,8 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
     # The errors of n additions in a row grow as the square root of n.
     unit = max(rounding, working * max(_ROUNDINGS_OF_FUNCTIONS, math.sqrt(length)))
     narrow = rounding > _FLOAT32
-    noise, absolute = 1.0, 0.0
+    noise = 1.0
+    absolute: Tensor | float = 0.0
 
     if name in families.PRODUCTS or name in families.CONVOLUTIONS:
         # A split sum may round to 16 bits 16 times, or after each 64 terms, and flush subnormals.
@@ -77,9 +78,11 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
     elif "norm" in name or "_fft_" in name:
         # A variance may be the difference of two means, and an FFT may be three (Bluestein's).
         noise = 2 if narrow else 4
-        if narrow and not call.on_gpu and name == "native_layer_norm_backward":
+        of_parameter = name == "native_layer_norm_backward" and output != "grad_input"
+        if narrow and of_parameter and not call.on_gpu:
             # The CPU adds the parameters' gradients row by row, in 16 bits.
-            noise += math.sqrt(inputs["mean"].numel()) / 3 * (output != "grad_input")
+            noise += math.sqrt(inputs["mean"].numel()) / 3
+            absolute = _absorbed(inputs, output, rounding) / (LINE_LIMIT * noise)
     elif families.is_resampling(name):
         # Positions are computed in float32, so the error of a weight grows with the image.
         sides = [side for one in tensors(inputs) for side in one.shape[2:]]
@@ -178,3 +181,15 @@ def _accumulated(call: Call, inputs: Named, output: str, rounding: float) -> Ten
     result = _with_terms(call, inputs, output, lambda one: one)
     growth = count.sqrt() + (count.square() * rounding / 2).minimum(count)
     return (sizes + growth * result) * (rounding / 2)
+
+
+def _absorbed(inputs: Named, output: str, rounding: float) -> Tensor:
+    """The total of the terms of a layer norm's parameter that are near the running sum's last bit.
+
+    If they have one sign they are all rounded one way, or lost, so their errors do not average out.
+    """
+    terms = inputs["grad_out"]
+    if output == "grad_weight":
+        terms = terms * (inputs["input"] - inputs["mean"]) * inputs["rstd"]
+    terms = terms.reshape(-1, *inputs["normalized_shape"])
+    return terms.where(terms.abs() < 4 * rounding * terms.cumsum(0).abs(), 0).sum(0).abs()
