@@ -48,6 +48,8 @@ def _error(
 ) -> Error | None:
     if got.shape != expected.shape:
         return Error("shape", f"its shape is {list(got.shape)}, not {list(expected.shape)}")
+    if dtype == torch.int64 and is_inexact(got) and (got.isnan() > expected.isnan()).any():
+        return Error("element", "an index is out of range, comes twice or points to a NaN")
     if is_inexact(expected) and not is_inexact(got):
         expected = expected.long().to(got.dtype)  # Integers wrap around.
     got, expected = got.double(), expected.double()

@@ -42,7 +42,8 @@ class Checker(TorchDispatchMode):  # type: ignore[misc]
         try:
             result = call.op(*args, **kwargs)
             if call.on_gpu:
-                torch.cuda.synchronize()
+                gpus = (one.device for one in tensors(call.inputs) if one.is_cuda)
+                torch.cuda.synchronize(next(gpus, call.inputs.get("device")))
         except RuntimeError as error:
             error.__dict__.setdefault("__notes__", []).append(f"call: {describe(call)}")
             raise
