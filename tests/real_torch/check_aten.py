@@ -248,7 +248,7 @@ def test_the_gradient_of_a_long_ctc_loss_is_no_false_alarm():
 
 def test_the_cpu_may_lose_small_rows_of_a_layer_norms_gradient_in_16_bits():
     grad = torch.full((400, 32), 2.0**-10, dtype=bfloat16)
-    grad[0], grad[-1] = 1, -1
+    grad[0], grad[-1] = 1, new(32) - 1
     weight, bias = (new(32, dtype=bfloat16).requires_grad_() for _ in range(2))
     with Checker("cpu") as checker:
         F.layer_norm(new(400, 32, dtype=bfloat16), [32], weight, bias).backward(grad)

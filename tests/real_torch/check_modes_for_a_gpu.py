@@ -44,7 +44,7 @@ def settings():
 def pretending(monkeypatch):
     """torch.cuda cannot start here. Each mode must leave the settings as it found them."""
     stand_ins = {
-        "synchronize": lambda: None,
+        "synchronize": lambda device=None: None,
         "Stream": lambda: None,
         "stream": nullcontext,
         "CUDAGraph": pretend_gpu.Graph,
