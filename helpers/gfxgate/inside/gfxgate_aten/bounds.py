@@ -18,6 +18,8 @@ _FLOAT32, _BFLOAT16, _FLOAT16 = 2.0**-24, 2.0**-8, 2.0**-11
 _ROUNDINGS_OF_FUNCTIONS = 128
 # Winograd's transforms for 6x6 tiles amplify float32's errors about a thousand times.
 _WINOGRAD_NOISE = 16
+# Rounding a running sum after each of 16 terms costs sqrt(17 / 2) roundings of the result.
+_NOISE_OF_16_ADDITIONS = 3
 # Matrix units need not round as IEEE 754 does, so even a sum of integers may be a little off.
 _NEAR_INTEGER = 2.0**-10
 
@@ -51,7 +53,8 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
 
     if name in families.PRODUCTS or name in families.CONVOLUTIONS:
         # A split sum may round to 16 bits 16 times, or after each 64 terms, and flush subnormals.
-        noise = min(max(3, math.sqrt(length) / 20), 8) if narrow and length >= 64 else 1
+        if narrow and length >= 64:
+            noise = min(max(_NOISE_OF_16_ADDITIONS, math.sqrt(length) / 20), 8)
         absolute = info.tiny / 2
         if name in families.CONVOLUTIONS:
             noise = max(noise, 2) if narrow else _WINOGRAD_NOISE
@@ -75,6 +78,9 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
     elif name.endswith("loss_backward") and "target" in inputs:
         # A mean's factor of 1/n may be a subnormal number of the output's type.
         unit = max(unit, info.tiny * roundoff(dtype) * inputs["target"].numel())
+    elif name.startswith("nll_loss") and narrow:
+        # The CPU adds 16 terms at a time in 16 bits, and a GPU adds the images that way.
+        noise = _NOISE_OF_16_ADDITIONS
     elif "norm" in name or "_fft_" in name:
         # A variance may be the difference of two means, and an FFT may be three (Bluestein's).
         noise = 2 if narrow else 4
