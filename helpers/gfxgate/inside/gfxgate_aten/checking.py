@@ -15,7 +15,7 @@ from gfxgate_aten.calls import Call, Named, Unchecked, is_inexact, mapped, tenso
 from gfxgate_aten.errors import Bound, Error, measure
 from gfxgate_aten.mismatches import Mismatch, backend_of
 
-_PERTURBATIONS = 4
+_FEW_DRAWS, _MANY_DRAWS = 4, 16
 
 
 def check(call: Call, result: Any) -> Mismatch | None:
@@ -72,7 +72,9 @@ def _error(
     if bound.exact:
         return error
     moved = torch.zeros_like(expected)
-    for other in _references(call, _perturbed(inputs, bound), name, expected):
+    # A few draws may all happen to move one element little. Among many, the median stands in.
+    draws = _MANY_DRAWS if expected.numel() < 4 else _FEW_DRAWS
+    for other in _references(call, _perturbed(inputs, bound, draws), name, expected):
         moved = moved.maximum((other - expected).abs().nan_to_num(0, 0, 0))
         if not (error := measure(got, expected, replace(bound, sensitivity=moved / 2))):
             return None
@@ -118,13 +120,13 @@ def _readings(call: Call, inputs: Named) -> Iterator[Named]:
         yield mapped(rounded, inputs)
 
 
-def _perturbed(inputs: Named, bound: Bound) -> Iterator[Named]:
+def _perturbed(inputs: Named, bound: Bound, draws: int) -> Iterator[Named]:
     """The inputs after one more rounding, in random directions and then in the opposite ones.
 
     A stable kernel gives the exact result for inputs that are this close to its own. Where terms
     cancel, or a matrix is ill-conditioned, that result is far from the reference.
     """
-    for seed in range(_PERTURBATIONS):
+    for seed in range(draws):
         for unit in (bound.unit, -bound.unit):
             generator = torch.Generator().manual_seed(seed)  # The program's own stays as it is.
 
