@@ -1,6 +1,7 @@
 """Each command honours the flags that it offers, and warns of or refuses the others."""
 
 import argparse
+import json
 
 import pytest
 
@@ -80,6 +81,15 @@ def test_resume_refuses_a_tree_that_was_edited(lab):
         lab.gfxgate("run", "--resume", "--out", ran.folder).exits(2, "edited after this run began")
         path.write_bytes(original)
     assert ran.record == before
+
+
+def test_a_bundled_suite_resumes_after_an_upgrade_has_changed_its_tests(lab):
+    ran = lab.run("--suite", "check", "--include", "test_smoke_basics").exits(0)
+    finished, record = ran.outcomes, ran.record
+    record["plan"]["tree_digest"] = "that of an earlier release"
+    (ran.folder / "run.json").write_text(json.dumps(record | {"finished": ""}))
+    (ran.folder / "journal.jsonl").write_text("")
+    assert lab.gfxgate("run", "--resume", "--out", ran.folder).exits(0).outcomes == finished
 
 
 @linux_only

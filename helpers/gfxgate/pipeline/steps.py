@@ -105,9 +105,11 @@ def tree_of(run: Run, request: Request) -> TestTree | None:
 def with_plan(run: Run, request: Request, machine: Machine, seconds: Durations) -> Run:
     """The rules that apply and the files to run. A resumed run keeps those that it began with."""
     options, tree = request.options, tree_of(run, request)
+    # An upgrade changes gfxgate's own tests, and must not keep a run from being finished.
     if (
         run.plan
         and tree
+        and request.suite.kind != "bundled"
         and run.plan.tree_digest not in ("", sources.tree_digest(tree, run.plan.tasks))
     ):
         raise BadInput(
