@@ -88,7 +88,6 @@ def test_a_bundled_suite_resumes_after_an_upgrade_has_changed_its_tests(lab):
     finished, record = ran.outcomes, ran.record
     record["plan"]["tree_digest"] = "that of an earlier release"
     (ran.folder / "run.json").write_text(json.dumps(record | {"finished": ""}))
-    (ran.folder / "journal.jsonl").write_text("")
     assert lab.gfxgate("run", "--resume", "--out", ran.folder).exits(0).outcomes == finished
 
 
