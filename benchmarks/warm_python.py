@@ -20,12 +20,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+assert sys.platform == "linux", "this forks, and needs Linux"
+
 PLANTED = Path(__file__).parent / "planted"
 _CLIENT = """\
 #!{python} -IS
 import json, os, socket, sys
-
-assert sys.platform == "linux", "this forks, and needs Linux"
 link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 link.connect({address!r})
 order = json.dumps([sys.argv[1:], dict(os.environ), os.getcwd()])
