@@ -65,7 +65,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
-    session.run("mypy", "--platform=win32")
+    session.run("mypy", "--platform=win32", "helpers", "noxfile.py")  # Benchmarks need Linux.
     session.run("lint-imports", "--no-cache")
     session.run("gfxgate", "skips", "lint")
     session.run("zizmor", "--offline", "--quiet", ".github/workflows")

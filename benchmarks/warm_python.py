@@ -20,8 +20,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-assert sys.platform == "linux", "this forks, and needs Linux"
-
 PLANTED = Path(__file__).parent / "planted"
 _CLIENT = """\
 #!{python} -IS

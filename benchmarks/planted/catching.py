@@ -29,8 +29,6 @@ import gfxgate_speedups
 from gfxgate_faults import Fault, named, planted
 from gfxgate_faults.planting import Given
 
-assert sys.platform == "linux", "this forks, and needs Linux"
-
 _SECONDS_OF_A_HANG = 900
 
 
