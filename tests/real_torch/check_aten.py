@@ -177,12 +177,15 @@ def amd_gpu(monkeypatch):
     return gpu
 
 
-def test_tf32_is_right_only_where_the_program_allows_it(amd_gpu, monkeypatch):
+def test_tf32_is_right_only_where_the_program_allows_it(amd_gpu):
     a = new(*ROWS)
     call, rounded = Call.before(aten.mm.default, (a, a.T)), a.half().float() @ a.half().float().T
     assert "BLAS" in verify(call, rounded).backend
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
-    assert not verify(call, rounded)
+    torch.backends.cuda.matmul.allow_tf32 = True  # monkeypatch cannot undo this.
+    try:
+        assert not verify(call, rounded)
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def test_only_gfx90a_may_flush_the_probabilities_of_many_keys(amd_gpu):
