@@ -1,5 +1,6 @@
 """Replaces a CPU kernel with a wrapper around it."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -51,13 +52,17 @@ def operator(name: str) -> Any:
 
 def spoiling(change: Callable[[Tensor], object], output: int = 0) -> Callable[[Kernel, Given], Any]:
     """A kernel that changes one output of the sound one in place."""
+    changing = threading.Lock()
 
     def kernel(sound: Kernel, given: Given) -> Any:
         result = sound(given)
+        if changing.locked():  # The change itself has called the spoiled operator.
+            return result
         outputs = result if isinstance(result, tuple | list) else [result]
         for tensor in tensors(given["self"] if result is None else outputs[output : output + 1]):
             if tensor.numel() and tensor.dtype not in _WIDE and tensor.layout == torch.strided:
-                change(tensor.data)
+                with changing:
+                    change(tensor.data)
         return result
 
     return kernel
