@@ -156,6 +156,17 @@ def test_a_call_that_crashes(desk):
     assert desk.status_of_script() == 0
 
 
+def test_the_time_limit_also_stops_the_run_that_looks_for_a_crash_again(desk):
+    program = """\
+import os, time, torch
+time.sleep(600 if os.path.exists("ran") else 0)
+open("ran", "w")
+torch.nn.functional.silu(torch.ones(4).bfloat16())
+"""
+    said = desk.repro(1, program, "silu-crashes", "--time-limit", "8")
+    assert "did not reach that call within --time-limit" in said
+
+
 def test_a_call_that_hangs(desk):
     said = desk.repro(0, TRAINING, "silu-hangs", "--timeout", "2")
     assert "aten.silu hangs" in said
@@ -190,8 +201,9 @@ def test_a_call_that_fails_only_at_times_is_repeated(desk):
             "import sys, torch\nsys.memory_is_spoiled = 1\ntorch.ones(9).tanh()",
             "alone in a new process",
         ),
+        ("import torch\ntorch.ones(9).sinh()", "its script did not show the fault"),
     ],
-    ids=["sound", "invalid call", "invalid call that crashes", "depends on earlier work"],
+    ids=["sound", "invalid", "invalid and crashing", "depends on earlier work", "not verified"],
 )
 def test_it_says_why_there_is_no_script(desk, program, answer):
     assert answer in desk.repro(1, program)

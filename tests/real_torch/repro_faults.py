@@ -23,6 +23,7 @@ for name, trigger, kernel in (
     ("log1p", lambda given: (given["self"] == 12345).any(), _logging),
     ("expm1", lambda given: next(_turns) % 3 == 0, _doubled),
     ("tanh", lambda given: hasattr(sys, "memory_is_spoiled"), _doubled),
+    ("sinh", lambda given: not sys.argv[0].endswith("repro.py"), _doubled),
     # The reference is in float64, and so raises an IndexError.
     ("take", lambda given: given["index"].max() >= given["self"].numel(), lambda *_: os.abort()),
 ):

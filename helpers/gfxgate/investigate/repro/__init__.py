@@ -32,8 +32,8 @@ def reproduce(
     """
     work = Path(tempfile.mkdtemp(prefix="gfxgate-"))
     try:
-        steps = Steps(work, program, Order(program.device, every_call, timeout))
-        failed = _first_failed_call(steps, time_limit)
+        steps = Steps(work, program, Order(program.device, every_call, timeout), time_limit)
+        failed = _first_failed_call(steps)
         if failed.obstacle:
             raise answers.no_script_for(failed)
         console.step("found", f"{failed.title}; shrinking the call")
@@ -44,8 +44,8 @@ def reproduce(
         files.remove_tree(work)
 
 
-def _first_failed_call(steps: Steps, time_limit: float) -> FailedCall:
-    watched = steps.watch(time_limit)
+def _first_failed_call(steps: Steps) -> FailedCall:
+    watched = steps.watch()
     failed, ending = watched.failed, watched.ending
     console.step("checked", _cost(ending))
     if failed and failed.kind == "wrong":
@@ -81,7 +81,7 @@ def _captured_before(steps: Steps, name: str, kind: str, message: str) -> Failed
     console.step("again", f"{operator} {kind}; running up to that call, to save its inputs")
     again = steps.capture_before(name, kind, message)
     if not (again.failed and (again.failed.kind, again.failed.message) == (kind, message)):
-        raise answers.not_reached_again(operator, kind, message)
+        raise answers.not_reached_again(operator, kind, message, again.ending)
     if again.refusal and again.refusal.call == again.failed.call:
         raise answers.call_is_invalid(again.refusal, steps.program)
     return again.failed
@@ -105,7 +105,7 @@ def _verified_script(steps: Steps, failed: FailedCall) -> tuple[Reproducer, Path
                 commands=verified.commands,
                 has_data=(folder / DATA).exists(),
             ), folder
-    raise answers.no_script_for(failed)
+    raise answers.not_verified(failed) if search.drafts else answers.no_script_for(failed)
 
 
 def _header(failed: FailedCall) -> Iterator[str]:

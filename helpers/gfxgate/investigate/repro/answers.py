@@ -2,6 +2,7 @@
 
 import re
 
+from gfxgate.investigate.repro.process import Ending
 from gfxgate.investigate.repro.programs import Program
 from gfxgate.investigate.repro.steps import Order, Refusal, Watched
 from gfxgate.processes import deaths
@@ -68,11 +69,20 @@ def call_is_invalid(refusal: Refusal, program: Program) -> NothingFound:
     )
 
 
-def not_reached_again(operator: str, kind: str, message: str) -> NothingFound:
+def not_reached_again(operator: str, kind: str, message: str, ending: Ending) -> NothingFound:
+    when = " within --time-limit" if ending.out_of_time else ""
     return NothingFound(
-        f"{operator} {kind}: {message}\nA second run did not reach that call, so its inputs are "
-        "not known. Make the program do the same each time, as by seeding it."
+        f"{operator} {kind}: {message}\nA second run did not reach that call{when}, so its inputs "
+        "are not known. Make the program do the same each time, as by seeding it."
     )
+
+
+def not_verified(failed: FailedCall) -> NothingFound:
+    why = (
+        "That call also failed when it was made alone, but its script did not show the fault. It "
+        "may fail only at times, so try again. If the answer is the same, please report this."
+    )
+    return NothingFound("\n".join([*of_call(failed), why]))
 
 
 def no_script_for(failed: FailedCall) -> NothingFound:

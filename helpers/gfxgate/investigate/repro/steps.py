@@ -81,14 +81,16 @@ class Steps:
     work: Path
     program: Program
     order: Order
+    time_limit: float
+    """For each run of the program. 0 means none."""
 
-    def watch(self, time_limit: float) -> Watched:
-        return self._watch(self.order, time_limit, echo=not self.program.is_test)
+    def watch(self) -> Watched:
+        return self._watch(self.order, echo=not self.program.is_test)
 
     def capture_before(self, name: str, kind: str, message: str) -> Watched:
         """Run the program again, as far as the call that ended it."""
         order = replace(self.order, stop_before=name, kind=kind, message=message)
-        return self._watch(order, 0, echo=False)
+        return self._watch(order, echo=False)
 
     def search(self, variables: Mapping[str, str], header: Sequence[str]) -> Search:
         """Start it again after each trial that ends its process."""
@@ -106,10 +108,10 @@ class Steps:
             "Check the machine with `gfxgate doctor`. If it is sound, please report this."
         )
 
-    def _watch(self, order: Order, time_limit: float, *, echo: bool) -> Watched:
+    def _watch(self, order: Order, *, echo: bool) -> Watched:
         """A script may spend any time between two calls, as on a download. A test may not."""
         idle = max(order.timeout, START_SECONDS) if self.program.is_test else 0
-        patience = Patience(order.timeout, idle, time_limit)
+        patience = Patience(order.timeout, idle, self.time_limit)
         return Watched(
             self._run("watch", self.program.words, order, patience, {}, echo=echo),
             self._take("failed", FailedCall),
