@@ -46,6 +46,10 @@ def test_resampling(device: str, case: Case) -> None:
     case.run(device)
 
 
+def test_recurrent(device: str, case: Case) -> None:
+    case.run(device)
+
+
 def test_loss(device: str, case: Case) -> None:
     case.run(device)
 

@@ -20,6 +20,8 @@ _ROUNDINGS_OF_FUNCTIONS = 128
 _WINOGRAD_NOISE = 16
 # Rounding a running sum after each of 16 terms costs sqrt(17 / 2) roundings of the result.
 _NOISE_OF_16_ADDITIONS = 3
+# A conversion rounds once, or twice by way of float32. Truncation errs twice as much.
+_TO_NEAREST = 1.1 / LINE_LIMIT
 # Matrix units need not round as IEEE 754 does, so even a sum of integers may be a little off.
 _NEAR_INTEGER = 2.0**-10
 
@@ -36,7 +38,8 @@ def bound_of(call: Call, inputs: Named, output: str, dtype: Any) -> Bound:
         dtype = torch.float32
     name, info = call.name, torch.finfo(dtype)
     if name in families.EXACT:
-        return Bound(roundoff(dtype), info.tiny, info.max, exact=True)
+        share = _TO_NEAREST if name in families.CONVERSIONS else 1
+        return Bound(share * roundoff(dtype), info.tiny, info.max, exact=True)
 
     rounding = _rounding(call, dtype)
     if name in families.SUMS_OF_INPUTS and _sums_fit(call, inputs, output, rounding):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gfxgate_aten import bounds, exemptions, references
+from gfxgate_aten import bounds, exemptions, families, references
 from gfxgate_aten.calls import Call, Named, Unchecked, is_inexact, mapped, tensors
 from gfxgate_aten.errors import Bound, Error, measure
 from gfxgate_aten.mismatches import Mismatch, backend_of
@@ -69,7 +69,7 @@ def _error(
         expected = nearest.where(nearest.isfinite(), expected)
         if not (error := measure(got, expected, bound)):
             return None
-    if bound.exact:
+    if bound.exact or call.name in families.REDUCING_EXACTLY:
         return error
     moved = torch.zeros_like(expected)
     # A few draws may all happen to move one element little. Among many, the median stands in.

@@ -22,6 +22,11 @@ EXACT = _names("""
 """)
 """They move, compare or convert values, and compute none."""
 
+CONVERSIONS = _names("_to_copy copy")
+
+REDUCING_EXACTLY = _names("sin cos")
+"""They subtract the periods without error, so a large argument excuses nothing."""
+
 PRODUCTS = _names("""
     mm bmm addmm baddbmm addbmm mv addmv dot vdot _addmm_activation _grouped_mm _scaled_mm
     _weight_int8pack_mm _int_mm

@@ -14,6 +14,7 @@ from gfxgate_cases.sweeps import (
     norm,
     optimizer,
     product,
+    recurrent,
     reduction,
     resampling,
     sampling,
@@ -23,7 +24,7 @@ from gfxgate_cases.sweeps import (
 
 AREAS = (
     *(product, convolution, attention, norm, elementwise, copying, reduction, sorting, indexing),
-    *(resampling, loss, optimizer, fft, solver, sampling),
+    *(resampling, recurrent, loss, optimizer, fft, solver, sampling),
 )
 
 

@@ -25,7 +25,11 @@ def _mask(new: Operands, kind: str) -> Tensor | None:
     batch, heads, queries, keys, _ = new.size
     if kind == "bias":
         return new(1, heads, queries, keys, layout="plain", constant=True)
+    if kind == "shared-bias":
+        return new(batch, 1, queries, keys, layout="plain", constant=True)
     places = torch.arange(keys)
+    if kind == "left-padding":  # The first queries see no key, and must give zeros.
+        return ((places >= 3) & (places <= torch.arange(queries)[:, None])).to(new.device)
     if kind == "padding":
         return (places <= torch.randint(keys // 2, keys, (batch, 1, 1, 1))).to(new.device)
     if kind == "window":
@@ -51,7 +55,8 @@ def _attend(
 
 def _sweep(name: str, *sizes: Size, masks: str = "none causal window", **options: Any) -> Sweep:
     crossed = {"mask": masks.split()}
-    return Sweep(name, _attend, sizes, options, crossed, layouts=_LAYOUTS, backward=True)
+    settings: Any = {"backward": True, "composite": "dropout" not in options}
+    return Sweep(name, _attend, sizes, options, crossed, layouts=_LAYOUTS, **settings)
 
 
 _FIRST = (2, 4, 33, 33, 32)
@@ -60,11 +65,15 @@ SWEEPS = [
     _sweep("self", _FIRST, (1, 1, 1, 1, 64), (1, 2, 128, 128, 64), (1, 1, 520, 520, 16)),
     _sweep("long", (1, 1, 65, 65, 8), (1, 1, 1031, 1031, 8), masks="causal"),
     _sweep("masked", _FIRST, (3, 2, 77, 77, 64), (1, 2, 197, 197, 64), masks="bias padding"),
+    _sweep("batched", (3, 2, 24, 24, 32), (2, 1, 130, 130, 64), masks="shared-bias left-padding"),
     _sweep(
         "cross",
         *((2, 2, 17, 45, 40), (1, 1, 1031, 77, 40), (1, 1, 4099, 16, 16), (1, 1, 24, 4099, 32)),
     ),
     _sweep("decode", (2, 4, 1, 77, 64), (1, 32, 1, 136, 64), masks="none padding"),
+    _sweep(
+        "decode-long", (1, 1, 4, 77, 16), (1, 2, 1, 2056, 64), (1, 1, 1, 2**14 + 9, 8), masks="none"
+    ),
     _sweep("many", (3, 5, 9, 9, 16), (1, 40, 49, 49, 32), (1031, 1, 4, 4, 8)),
     _sweep(
         "widths",

@@ -66,9 +66,18 @@ SWEEPS = [
     *_binaries("floor_divide remainder", SMALL, ("number",), dtypes=(int64, int32)),
     *_binaries("bitwise_and bitwise_or bitwise_xor", SMALL, dtypes=(int32, uint8, torch.bool)),
     *_binaries("bitwise_left_shift bitwise_right_shift", SMALL, ("number",), dtypes=(int32, uint8)),
+    *_binaries("__lshift__ __rshift__ __and__", SMALL[:4], ("number",), dtypes=(int32, uint8)),
     *_binaries("logical_and logical_or", FEW_ROWS, dtypes=[torch.bool]),
     *each(torch, "logical_not bitwise_not", sizes=FEW_ROWS, dtypes=[torch.bool]),
     Sweep("add-alpha", lambda new: new().add(new(), alpha=-0.25), FEW_ROWS),
+    Sweep("sub-alpha", lambda new: new().sub(new(), alpha=3), SMALL),
+    Sweep(
+        "div-rounding",
+        applying(torch.div, 7),
+        SMALL,
+        {"rounding_mode": ("floor", "trunc", None)},
+        dtypes=(int64, int32),
+    ),
     Sweep("add-out", lambda new: torch.add(new(), new(), out=new()), FEW_ROWS),
     Sweep("add-huge", lambda new: new() + new(), [(77,), (2**22 + 3,)], layouts=["plain"]),
     Sweep("rsub", lambda new: 1 - new(), FEW_ROWS),
@@ -90,7 +99,14 @@ SWEEPS = [
     Sweep("masked_fill_", lambda new: new().masked_fill_(new.mask(), -torch.inf), FEW_ROWS),
     *each(Tensor, "clamp", -1, 0.5, values=WITH_NAN),
     *each(Tensor, "clamp_ clamp_min clamp_max", 0.25, sizes=FEW_ROWS),
-    *each(torch, "exp neg abs sin cos", values=_WIDE),
+    Sweep("clamp-tensors", lambda new: new().clamp(new(new.size[-1]), new()), SMALL),
+    Sweep("relu-nan", applying(torch.relu), SMALL, values=["not finite"]),
+    *each(torch, "exp neg abs", values=_WIDE),
+    *each(torch, "sin cos", values=(*_WIDE, "large")),
+    *(
+        Sweep(f"{one.__name__}-far", applying(one), SMALL, dtypes=[float32], values=["far"])
+        for one in (torch.sin, torch.cos)
+    ),
     *each(torch, "erf expm1 exp2 atan sgn sign floor ceil round", sizes=FEW_ROWS, values=_WIDE),
     *each(torch, "tan sinh cosh asinh erfc trunc frac", sizes=SMALL),
     *each(torch, "isnan isinf nan_to_num", sizes=SMALL, values=["not finite"]),
@@ -101,6 +117,9 @@ SWEEPS = [
     *(_gradient_of(name, getattr(F, name), (*ROWS, *_LARGE_IMAGES)) for name in ("relu", "silu")),
     *(_gradient_of(name, getattr(F, name), ROWS) for name in ("gelu", "sigmoid", "tanh")),
     _gradient_of("gelu-tanh", lambda x: F.gelu(x, approximate="tanh"), ROWS),
+    _gradient_of("elu-scaled", lambda x: F.elu(x, 0.5), SMALL),
+    _gradient_of("softplus-sharp", lambda x: F.softplus(x, 4, 30), SMALL),
+    _gradient_of("leaky_relu_-steep", lambda x: F.leaky_relu_(x.clone(), 0.2), SMALL),
     *(
         _gradient_of(name, getattr(F, name))
         for name in "leaky_relu elu softplus mish hardswish hardsigmoid relu6 logsigmoid".split()

@@ -3,14 +3,15 @@
 from typing import Any
 
 import torch
-from torch import Tensor, float32, int64
+from torch import Tensor, float32, int32, int64
 from torch.nn import functional as F
 
 from gfxgate_cases.sweeps.operands import Operands
-from gfxgate_cases.sweeps.sweep import FEW_ROWS, FLOATS, ROWS, SMALL, Sweep
+from gfxgate_cases.sweeps.sweep import FEW_ROWS, FLOATS, ROWS, SMALL, TALL, WIDE, Sweep
 
 _ENDS = {"dim": (-1, 0)}
 _TYPES = (*FLOATS, int64)
+_INDEX = {"index": (int64, int32, int64)}
 # Sums of small integers are exact in any order, so one lost update shows even in bfloat16.
 _EXACT = ("integer", "normal")
 # (rows of the table, width, indices). The backward pass sorts when it has over 3,072 indices.
@@ -20,8 +21,8 @@ _TABLES = (
 )
 
 
-def _along(new: Operands, dim: int, count: int = 0) -> Tensor:
-    return new.indices(new.size[dim], count or new.size[dim])
+def _along(new: Operands, dim: int, count: int = 0, index: Any = int64) -> Tensor:
+    return new.indices(new.size[dim], count or new.size[dim], dtype=index)
 
 
 def _everywhere(new: Operands, dim: int) -> Tensor:
@@ -62,9 +63,13 @@ def _contended(new: Operands) -> Tensor:
     return new(3, new.size[1]).index_add(0, new.indices(3, new.size[0]), new())
 
 
-def _embed(new: Operands, padding_idx: int | None) -> Tensor:
+def _reduce(new: Operands, dim: int, **options: Any) -> Tensor:
+    return new().scatter_reduce(dim, _everywhere(new, dim), new(), **options)
+
+
+def _embed(new: Operands, index: Any = int64, **options: Any) -> Tensor:
     rows, width, count = new.size
-    return F.embedding(new.indices(rows, 1, count), new(rows, width), padding_idx)
+    return F.embedding(new.indices(rows, 1, count, dtype=index), new(rows, width), **options)
 
 
 def _embed_bags(new: Operands, mode: str) -> Tensor:
@@ -72,8 +77,27 @@ def _embed_bags(new: Operands, mode: str) -> Tensor:
     return F.embedding_bag(new.indices(rows, count, 3), new(rows, width), mode=mode)
 
 
+def _embed_ragged_bags(new: Operands, mode: str, index: Any, closed: bool) -> Tensor:
+    """The first bag and the last are empty, and the others grow."""
+    rows, width, count = new.size
+    starts = [0, *(count * bag**2 // 36 for bag in range(7)), *[count] * closed]
+    return F.embedding_bag(
+        new.indices(rows, count, dtype=index),
+        new(rows, width),
+        new.given(starts, index),
+        mode="sum" if mode == "weighted" else mode,
+        per_sample_weights=new(count, layout="plain") if mode == "weighted" else None,
+        include_last_offset=closed,
+    )
+
+
 SWEEPS = [
-    Sweep("index", lambda new, dim: new()[_at(dim, _along(new, dim))], ROWS, _ENDS),
+    Sweep(
+        "index",
+        lambda new, dim, index: new()[_at(dim, _along(new, dim, 0, index))],
+        ROWS,
+        {**_ENDS, **_INDEX},
+    ),
     Sweep(
         "index-2d", lambda new: new()[_along(new, 0, 99), _along(new, 1, 99)], SMALL, dtypes=_TYPES
     ),
@@ -85,6 +109,13 @@ SWEEPS = [
         ROWS,
         {**_ENDS, "count": (0, 9, 1)},
     ),
+    Sweep(
+        "index_select-int32",
+        lambda new, dim: new().index_select(dim, _along(new, dim, 99, int32)),
+        (SMALL[0], SMALL[-1], TALL, WIDE),
+        crossed={"dim": (0, 1)},
+    ),
+    Sweep("gather-middle", _gather, SMALL[-2:], {"dim": [1], "few": (False, True)}, backward=True),
     Sweep("gather", _gather, ROWS, {**_ENDS, "few": (False, True, False)}),
     Sweep("gather", _gather, SMALL, {**_ENDS, "few": [False]}, dtypes=[int64]),
     Sweep("scatter", _scatter, FEW_ROWS, {**_ENDS, "name": ("scatter", "scatter_")}),
@@ -98,6 +129,12 @@ SWEEPS = [
     _adding("scatter_add_", _everywhere, FEW_ROWS),
     _adding("index_add", _along, FEW_ROWS),
     _adding("index_add_", _along, FEW_ROWS),
+    Sweep(
+        "index_add-scaled",
+        lambda new: new().index_add(1, _along(new, 1, 0, int32), new(), alpha=-2),
+        SMALL,
+        values=_EXACT,
+    ),
     Sweep("index_add-contended", _contended, ((200, 33), (520, 1)), values=_EXACT),
     Sweep(
         "index_add-crowded",
@@ -108,9 +145,9 @@ SWEEPS = [
     ),
     Sweep(
         "scatter_reduce",
-        lambda new, dim, reduce: new().scatter_reduce(dim, _everywhere(new, dim), new(), reduce),
+        _reduce,
         FEW_ROWS[:-1],
-        {**_ENDS, "reduce": ("sum", "amax", "mean")},
+        {**_ENDS, "reduce": ("sum", "amax", "mean", "amin"), "include_self": (True, False)},
     ),
     Sweep(
         "index_put",
@@ -136,9 +173,28 @@ SWEEPS = [
     Sweep(
         "index_fill", lambda new, dim: new().index_fill(dim, _along(new, dim, 3), 2), SMALL, _ENDS
     ),
+    Sweep("put-by-mask", lambda new: new().index_put_([new.mask(new.size[0])], new(1)), SMALL),
     Sweep("masked_select", lambda new: new().masked_select(new.mask()), FEW_ROWS[:-1]),
     Sweep("masked_scatter", lambda new: new().masked_scatter(new.mask(), new()), FEW_ROWS[:-1]),
-    Sweep("embedding", _embed, _TABLES, {"padding_idx": (None, 0, None)}, backward=True),
+    Sweep("embedding", _embed, _TABLES, {"padding_idx": (None, 0, None), **_INDEX}, backward=True),
+    Sweep(
+        "embedding-by-frequency",
+        _embed,
+        (_TABLES[0], *_TABLES[4:6]),
+        {"scale_grad_by_freq": [True]},
+        dtypes=[float32],
+        backward=True,
+    ),
+    Sweep(
+        "embedding_bag-ragged",
+        _embed_ragged_bags,
+        (_TABLES[0], (300, 128, 260)),
+        {"index": (int64, int32), "closed": (False, True)},
+        {"mode": ("sum", "mean", "max", "weighted")},
+        dtypes=[float32],
+        layouts=["plain"],
+        backward=True,
+    ),
     Sweep("embedding_bag", _embed_bags, _TABLES[:6], {"mode": ("sum", "mean")}),
     Sweep(
         "embedding_bag-backward",

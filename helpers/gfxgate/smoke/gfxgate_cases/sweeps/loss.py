@@ -21,12 +21,26 @@ def _classify(new: Operands, function: Any, weighted: bool = False, **options: A
     return function(new(), new.indices(classes, rows, *image), weight, **options)
 
 
-def _between(name: str, sizes: Any, values: str = "normal", needs: Any = None) -> Sweep:
-    def call(new: Operands, reduction: str) -> Any:
-        target = new(values="fraction", constant=True)
-        return getattr(F, name)(new(), target, reduction=reduction)
+def _padded(new: Operands, **options: Any) -> Tensor:
+    """Every third label is padding, as in a batch of texts."""
+    rows, classes = new.size
+    labels = torch.randint(classes, [rows]).masked_fill(torch.arange(rows) % 3 == 1, -100)
+    return F.cross_entropy(new(), new.given(labels), **options)
 
-    return Sweep(name, call, sizes, _REDUCTIONS, values=[values], backward=True, needs=needs)
+
+def _between(
+    name: str, sizes: Any, values: str = "normal", needs: Any = None, **more: Any
+) -> Sweep:
+    def call(new: Operands, **options: Any) -> Any:
+        return getattr(F, name)(new(), new(values="fraction", constant=True), **options)
+
+    return Sweep(name, call, sizes, _REDUCTIONS | more, values=[values], backward=True, needs=needs)
+
+
+def _weighted_logits(new: Operands) -> Tensor:
+    weight, of_positives = (new(new.size[-1], values="positive", constant=True) for _ in range(2))
+    target = new(values="fraction", constant=True)
+    return F.binary_cross_entropy_with_logits(new(), target, weight, pos_weight=of_positives)
 
 
 def _float16_gradient(device: str, dtype: Any) -> None:
@@ -34,10 +48,12 @@ def _float16_gradient(device: str, dtype: Any) -> None:
         raise SkipTest("PyTorch 2.9 has no CPU kernel for its gradient in float16")
 
 
-def _ctc(new: Operands) -> Tensor:
+def _ctc(new: Operands, blank_is_first: bool) -> Tensor:
     steps, batch, classes = new.size
-    targets = new.indices(classes - 1, batch, steps // 4) + 1
-    return F.ctc_loss(new().log_softmax(-1), targets, [steps] * batch, [steps // 4] * batch)
+    targets = new.indices(classes - 1, batch, steps // 4) + int(blank_is_first)
+    lengths = [[most - shorter for shorter in range(batch)] for most in (steps, steps // 4)]
+    blank = 0 if blank_is_first else classes - 1
+    return F.ctc_loss(new().log_softmax(-1), targets, *lengths, blank)
 
 
 SWEEPS = [
@@ -57,7 +73,12 @@ SWEEPS = [
         "nll_loss2d",
         _classify,
         IMAGES[:4],
-        {**_REDUCTIONS, "function": [F.nll_loss]},
+        {
+            **_REDUCTIONS,
+            "weighted": (False, True),
+            "ignore_index": (-100, 2),
+            "function": [F.nll_loss],
+        },
         layouts=("plain", "sliced"),  # PyTorch refuses the gradient of a channels-last input.
         backward=True,
     ),
@@ -68,10 +89,33 @@ SWEEPS = [
         {"label_smoothing": (0, 0.1), "function": [F.cross_entropy]},
         backward=True,
     ),
+    Sweep(
+        "cross_entropy-padded",
+        _padded,
+        (SMALL[0], (260, 40)),
+        {**_REDUCTIONS, "label_smoothing": (0, 0.1)},
+        backward=True,
+        composite=True,
+    ),
     _between("mse_loss", FEW_ROWS),
-    _between("smooth_l1_loss", FEW_ROWS, needs=_float16_gradient),
+    _between("smooth_l1_loss", FEW_ROWS, needs=_float16_gradient, beta=(1, 0.25)),
     _between("binary_cross_entropy_with_logits", FEW_ROWS),
-    _between("huber_loss", SMALL),
+    Sweep(
+        "binary_cross_entropy_with_logits-weighted",
+        _weighted_logits,
+        SMALL,
+        dtypes=[float32],
+        values=("normal", "large"),
+        backward=True,
+    ),
+    _between("huber_loss", SMALL, delta=(1, 0.25)),
     _between("binary_cross_entropy", SMALL, "fraction"),
-    Sweep("ctc_loss", _ctc, ((20, 3, 11), (130, 4, 40)), dtypes=[float32], backward=True),
+    Sweep(
+        "ctc_loss",
+        _ctc,
+        ((20, 3, 11), (130, 4, 40), (520, 1, 8)),
+        {"blank_is_first": (True, False)},
+        dtypes=[float32],
+        backward=True,
+    ),
 ]

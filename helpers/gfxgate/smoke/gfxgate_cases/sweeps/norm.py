@@ -15,11 +15,12 @@ _ROWS = (*ROWS, (130, 1024), (17, 2049), (4, 8192), (3, 2**17 + 1))
 _NORMED = [size for size in _ROWS if size[-1] > 1]
 _IMAGES = (*IMAGES, (130, 64, 1, 1), (4099, 8), (4, 40, 77), (2, 8, 5, 9, 7))
 _VALUES = ("shifted", "wide", "large", "small")
+_LOGITS = ("normal", "wide", "large", "masked")
 
 
-def _layer_norm(new: Operands, affine: int, dims: int = 1) -> Tensor:
+def _layer_norm(new: Operands, affine: int, dims: int = 1, eps: float = 1e-5) -> Tensor:
     shape = new.size[-dims:]
-    return F.layer_norm(new(), shape, *(new(*shape) for _ in range(affine)))
+    return F.layer_norm(new(), shape, *(new(*shape) for _ in range(affine)), eps=eps)
 
 
 def _rms_norm(new: Operands, affine: bool) -> Tensor:
@@ -35,7 +36,8 @@ def _batch_norm(new: Operands, training: bool, parameters: str) -> Tensor:
     dtype = float32 if parameters == "float32" else new.dtype
     running = [_per_channel(new, dtype, values="positive", constant=True) for _ in range(2)]
     affine = [None if parameters == "none" else _per_channel(new, dtype) for _ in range(2)]
-    return F.batch_norm(new(), *running, *affine, training)
+    unusual: Any = {"momentum": 0.75, "eps": 0.25} if parameters == "same" else {}
+    return F.batch_norm(new(), *running, *affine, training, **unusual)
 
 
 def _group_norm(new: Operands, groups: int, affine: bool) -> Tensor:
@@ -48,13 +50,22 @@ def _instance_norm(new: Operands) -> Tensor:
     return F.instance_norm(new(), None, None, *(_per_channel(new, new.dtype) for _ in range(2)))
 
 
-def _weight_norm(new: Operands) -> Tensor:
-    return torch._weight_norm(new(), new(new.size[0], *[1] * (len(new.size) - 1)))
+def _weight_norm(new: Operands, dim: int) -> Tensor:
+    shape = [1] * len(new.size)
+    shape[dim] = new.size[dim]
+    return torch._weight_norm(new(), new(*shape), dim % len(shape))
 
 
 SWEEPS = [
     Sweep("layer_norm", _layer_norm, _NORMED, {"affine": (2, 1, 0)}, values=_VALUES, backward=True),
-    Sweep("layer_norm-2d", lambda new: _layer_norm(new, 2, 2), IMAGES[:3], backward=True),
+    Sweep("layer_norm-2d", lambda new: _layer_norm(new, 2, 2, 0.25), IMAGES[:3], backward=True),
+    Sweep(
+        "layer_norm-offset",
+        lambda new: _layer_norm(new, 2),
+        _NORMED[:3],
+        dtypes=[float32],
+        values=["offset"],
+    ),
     Sweep(
         "layer_norm-very-tall",
         lambda new: _layer_norm(new, 2),
@@ -69,6 +80,7 @@ SWEEPS = [
         {"affine": (True, False)},
         values=_VALUES,
         backward=True,
+        composite=True,
     ),
     Sweep(
         "batch_norm",
@@ -89,13 +101,20 @@ SWEEPS = [
     ),
     # It becomes a batch norm of one image, whose channels-last gradient the CPU misreads.
     Sweep("instance_norm", _instance_norm, IMAGES[:4], layouts=("plain", "sliced"), backward=True),
-    Sweep("weight_norm", _weight_norm, (SMALL[0], (264, 64, 7)), layouts=["plain"], backward=True),
+    Sweep(
+        "weight_norm",
+        _weight_norm,
+        (SMALL[0], (264, 64, 7)),
+        {"dim": (0, -1)},
+        layouts=["plain"],
+        backward=True,
+    ),
     *each(
         torch,
         "softmax log_softmax",
         -1,
         sizes=_ROWS,
-        values=("normal", "wide", "large"),
+        values=_LOGITS,
         backward=True,
     ),
     *(
@@ -104,6 +123,7 @@ SWEEPS = [
             applying(getattr(torch, name)),
             (*SMALL, TALL, WIDE, (2, 1031, 264)),
             {"dim": (0, -2)},
+            values=_LOGITS,
             backward=True,
         )
         for name in ("softmax", "log_softmax")

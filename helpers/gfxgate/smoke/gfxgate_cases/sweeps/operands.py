@@ -27,6 +27,9 @@ _VALUES: dict[str, Callable[[Tensor], Tensor]] = {
     "wide": lambda normal: normal * 8,
     "large": lambda normal: normal * 100,  # exp overflows float32, and a square float16.
     "small": lambda normal: normal / 512,  # The variance is below a norm's epsilon.
+    "offset": lambda normal: normal + 4096,  # The mean square says nothing about the variance.
+    "far": lambda normal: normal * 2**16,  # As the angles of a long context's positions are.
+    "masked": lambda normal: normal.where(normal > -1, -math.inf),
     "huge": lambda normal: normal * 2**32,  # For integers that need all of their 64 bits.
     "not finite": lambda normal: _with_infinities(normal).where(normal < 2.7, math.nan),
     "shifted": lambda normal: normal + 1,
@@ -141,12 +144,17 @@ class Operands:
     def mask(self, *shape: int) -> Tensor:
         return self(*shape, dtype=torch.bool, values="shifted")
 
-    def indices(self, limit: int, *shape: int) -> Tensor:
+    def indices(self, limit: int, *shape: int, dtype: Any = torch.int64) -> Tensor:
         """Random indices below the limit, with repeats. The last is the highest."""
         with _disable_current_modes():
-            drawn = torch.randint(limit, shape)
+            drawn = torch.randint(limit, shape, dtype=dtype)
             drawn.view(-1)[-1] = limit - 1
             return drawn.to(self.device)
+
+    def given(self, values: Any, dtype: Any = None) -> Tensor:
+        """A tensor of these values, such as a scale or the ends of some groups."""
+        with _disable_current_modes():
+            return torch.as_tensor(values, dtype=dtype).to(self.device)
 
     def permutation(self, length: int) -> Tensor:
         with _disable_current_modes():

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, bfloat16, complex64, float16, float32, float64, int8
 from torch.nn import functional as F
 
+from gfxgate_aten import WrongResult
+from gfxgate_aten.references import widened
 from gfxgate_cases.sweeps.operands import LAYOUTS, Operands
 from gfxgate_cases.sweeps.sweep import Sweep
 
@@ -14,13 +16,13 @@ _SMALL = ((33, 77, 41), (1, 1, 1), (67, 1, 129), (129, 257, 1), (1, 300, 65), (6
 _LARGE = (
     *((257, 129, 257), (1040, 16, 1088), (2056, 520, 8), (16, 1024, 1032)),
     *((2**17 + 1, 9, 9), (9, 9, 2**17 + 1), (9, 2**16 + 1, 17)),
-    (1, 2056, 2048),  # One token through a real layer.
+    *((1, 2056, 2048), (1, 8200, 40), (4, 4552, 72), (1, 24, 2**15 + 9)),  # Decoding few tokens.
     (2**19 + 9, 3, 2),
 )
 _BATCHED = (
     *((3, 33, 77, 41), (1, 65, 33, 17), (32, 1, 128, 1031), (32, 1, 1031, 128), (5, 67, 1, 33)),
     *((12, 64, 64, 64), (2, 520, 16, 1032), (2, 1031, 520, 8), (130, 49, 32, 49)),
-    *((2**16 + 1, 2, 3, 2), (2, 9, 8195, 9), (2, 8195, 9, 1)),
+    *((2**16 + 1, 2, 3, 2), (2, 9, 8195, 9), (2, 8195, 9, 1), (4, 1, 8200, 16)),
 )
 _VECTORS = ((33, 77), (1, 129), (129, 1), (1040, 1088), (2**17 + 1, 9), (9, 2**17 + 1))
 # hipBLASLt takes 8-bit operands in multiples of 16, with the second one transposed.
@@ -47,6 +49,15 @@ def _product_plus(new: Operands, second: str, scales: tuple[float, float], whole
     add = torch.baddbmm if batch else torch.addmm
     left, right = new(*new.size[:-1]), new(*batch, *new.size[-2:], layout=second)
     return add(added, left, right, beta=scales[0], alpha=scales[1])
+
+
+def _overwriting(new: Operands) -> None:
+    """With a `beta` of 0 the first operand is not read, so programs leave it uninitialised."""
+    *batch, rows, _, columns = new.size
+    add = torch.baddbmm if batch else torch.addmm
+    result = add(new(*batch, rows, columns, values="not finite"), *_factors(new), beta=0)
+    if not widened(result).isfinite().all():
+        raise WrongResult(f"{add.__name__} read its first operand, though beta is 0\n{new.size}")
 
 
 def _linear(new: Operands, bias: bool) -> Tensor:
@@ -86,8 +97,7 @@ def _grouped(new: Operands, ragged: bool) -> Tensor:
     if not ragged:
         return torch._grouped_mm(new(groups, rows, depth), experts)
     ends = [rows * (one + 1) ** 2 // groups**2 for one in range(groups)]
-    offsets = torch.tensor(ends, dtype=torch.int32, device=new.device)
-    return torch._grouped_mm(new(rows, depth), experts, offsets)
+    return torch._grouped_mm(new(rows, depth), experts, new.given(ends, torch.int32))
 
 
 def _require_target(device: str, feature: str, targets: Any) -> None:
@@ -123,13 +133,22 @@ SWEEPS = [
         ((2, 17, 40, 24), (1, 1, 512, 520), (2, 197, 128, 96), (4099, 24, 40), (8, 72, 4099)),
         crossed={"bias": (True, False)},
         backward=True,
+        composite=True,
     ),
+    Sweep("beta-zero", _overwriting, (_SMALL[0], _SMALL[-1], _BATCHED[0], (12, 64, 64, 64))),
     Sweep("addmm-relu", lambda new: _with_activation(new, False), _SMALL),
     Sweep("addmm_", _in_place, (*_SMALL, _LARGE[0])),
     Sweep("bmm-shared", _shared, (_BATCHED[0], (12, 64, 64, 64), (32, 1, 128, 136))),
     Sweep("bmm", _product, _BATCHED, _SECOND, values=("normal", "integer")),
     Sweep("baddbmm", _product_plus, _BATCHED, _ADDED),
-    Sweep("matmul", _product, ((2, 3, 17, 40, 24), (2, 4, 65, 64, 65)), _SECOND, backward=True),
+    Sweep(
+        "matmul",
+        _product,
+        ((2, 3, 17, 40, 24), (2, 4, 65, 64, 65)),
+        _SECOND,
+        backward=True,
+        composite=True,
+    ),
     Sweep("mv", lambda new: new.heavy_tail(-1) @ new(new.size[1]), _VECTORS),
     Sweep("addmv", lambda new: new(new.size[0]).addmv(new(), new(new.size[1]), beta=2), _VECTORS),
     Sweep("dot", lambda new: new.heavy_tail(0) @ new(), ((77,), (1,), (4096,), (2**20 + 1,))),

@@ -13,6 +13,8 @@ from gfxgate_cases.sweeps.sweep import (
     IMAGES,
     ROWS,
     SMALL,
+    TALL,
+    WIDE,
     WITH_NAN,
     Sweep,
     applying,
@@ -43,13 +45,34 @@ def _product(new: Operands, dim: int, function: Callable[..., Tensor]) -> Tensor
 
 SWEEPS = [
     *(_along(name, getattr(torch, name)) for name in ("sum", "mean")),
-    _along("logsumexp", torch.logsumexp, values=("normal", "large")),
+    _along("logsumexp", torch.logsumexp, values=("normal", "large", "masked")),
     *(_along(name, getattr(torch, name), ROWS, WITH_NAN) for name in ("amax", "max", "argmax")),
     *(_along(name, getattr(torch, name), FEW_ROWS, WITH_NAN) for name in ("amin", "min", "argmin")),
     _along("aminmax", torch.aminmax, SMALL),
     *(_along(name, getattr(torch, name), _VARIED, correction=(1, 0)) for name in ("var", "std")),
+    *(
+        Sweep(
+            f"{one.__name__}-offset", applying(one), SMALL[:2], dtypes=[float32], values=["offset"]
+        )
+        for one in (torch.var, torch.std, torch.var_mean)
+    ),
+    # The sum overflows float16, and soon outgrows its terms.
+    Sweep(
+        "mean-one-sign",
+        lambda new, dim: new(then=lambda x: x + 8).mean(dim),
+        (SMALL[0], TALL, WIDE),
+        crossed=_ENDS,
+    ),
     _along("var_mean", torch.var_mean, _VARIED[:-1]),
     _along("norm", vector_norm, ord=(2, 1, torch.inf)),
+    Sweep(
+        "norm-other",
+        applying(vector_norm),
+        SMALL,
+        {"ord": (3, 0.5, 0), "dim": [-1]},
+        dtypes=[float32],
+    ),
+    Sweep("norm-large", applying(vector_norm), SMALL, {"dim": (-1, None)}, values=["large"]),
     Sweep("sum-exact", applying(torch.sum), FEW_ROWS, _ENDS, values=["integer"]),
     Sweep("sum-to-float32", applying(torch.sum), FEW_ROWS, {**_ENDS, "dtype": [float32]}),
     Sweep("sum", applying(torch.sum), FEW_ROWS, _ENDS, dtypes=(int64, int32, torch.bool, float64)),
@@ -80,6 +103,7 @@ SWEEPS = [
         dtypes=[float32],
     ),
     Sweep("cumsum", applying(torch.cumsum), ROWS, crossed=_ENDS, values=("normal", "integer")),
+    Sweep("cumsum-to-float32", applying(torch.cumsum), SMALL, {"dim": (-1, 1), "dtype": [float32]}),
     Sweep("cumsum-flat", applying(torch.cumsum, 0), ((77,), (2**20 + 1,)), dtypes=(float32, int64)),
     Sweep("cumsum", applying(torch.cumsum), FEW_ROWS, _ENDS, dtypes=(int64, int32, torch.bool)),
     *(

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, float32
 from torch.nn import functional as F
 
 from gfxgate_cases.sweeps.operands import Operands
-from gfxgate_cases.sweeps.sweep import IMAGES, Sweep, applying, wrong_on_the_cpu
+from gfxgate_cases.sweeps.sweep import FLOATS, IMAGES, Sweep, applying, wrong_on_the_cpu
 
 _VOLUMES = ((2, 4, 5, 7, 6), (1, 16, 4, 33, 33))
 _SEQUENCES = ((2, 6, 37), (1, 8, 4099))
@@ -17,11 +18,11 @@ _UNEVEN = ((2, 3), (1, 2), (0, 1))
 _BOTH = (False, True)
 
 
-def _pooling(name: str, sizes: Any, **options: Any) -> Sweep:
+def _pooling(name: str, sizes: Any, dtypes: Any = FLOATS, **options: Any) -> Sweep:
     def call(new: Operands, window: tuple[int, ...], **chosen: bool) -> Any:
         return getattr(F, name)(new(), *window, **chosen)
 
-    return Sweep(name, call, sizes, {"window": _WINDOWS, **options}, backward=True)
+    return Sweep(name, call, sizes, {"window": _WINDOWS, **options}, dtypes=dtypes, backward=True)
 
 
 def _adaptive(name: str, sizes: Any, needs: Any = None) -> Sweep:
@@ -45,6 +46,18 @@ def _sample(new: Operands, **options: Any) -> Tensor:
     return F.grid_sample(new(), grid, **options)
 
 
+def _warp(new: Operands, mode: str) -> Tensor:
+    """Each position is a quarter of a pixel or more from where the grid's gradient jumps."""
+    batch, _, height, width = new.size
+
+    def between_pixels(x: Tensor) -> Tensor:
+        sides = torch.tensor([width, height])
+        positions = ((x * 0.3 + 0.5) * sides).floor() + 0.25 + x.sigmoid() / 8
+        return (2 * positions + 1) / sides - 1
+
+    return F.grid_sample(new(), new(batch, 9, 7, 2, then=between_pixels), mode, align_corners=False)
+
+
 SWEEPS = [
     _pooling("max_pool2d", IMAGES, ceil_mode=_BOTH),
     _pooling("avg_pool2d", IMAGES, count_include_pad=_BOTH),
@@ -52,13 +65,38 @@ SWEEPS = [
         Sweep(f"{name}-uneven", applying(getattr(F, name), *_UNEVEN), IMAGES[:3], backward=True)
         for name in ("max_pool2d", "avg_pool2d")
     ),
+    *(
+        Sweep(name, applying(function, *window), IMAGES[:3], options, backward=True)
+        for name, function, window, options in (
+            ("max_pool2d-wide", F.max_pool2d, (5, 1, 2), {"dilation": (1, 2)}),
+            (
+                "avg_pool2d-wide",
+                F.avg_pool2d,
+                (5, 2, 2),
+                {"ceil_mode": _BOTH, "divisor_override": (None, 3)},
+            ),
+        )
+    ),
+    Sweep("max_pool2d-nan", applying(F.max_pool2d, 2), IMAGES[:2], values=["not finite"]),
     _pooling("max_pool1d", _SEQUENCES),
     _pooling("max_pool3d", _VOLUMES),
-    Sweep("avg_pool3d", applying(F.avg_pool3d, 2), _VOLUMES, dtypes=[float32], backward=True),
+    _pooling("avg_pool3d", _VOLUMES, [float32], count_include_pad=_BOTH),
     _adaptive("adaptive_avg_pool2d", IMAGES),
     _adaptive("adaptive_max_pool2d", IMAGES[:4], wrong_on_the_cpu("rounds the indices")),
     _adaptive("adaptive_avg_pool3d", _VOLUMES, wrong_on_the_cpu("rounds each partial sum")),
     _interpolation("nearest", _ENLARGED, (2, 0.5, 2)),
+    *(
+        Sweep(
+            f"{mode}-large", applying(F.interpolate, None, 2, mode), (IMAGES[0], (1, 8, 200, 168))
+        )
+        for mode in ("nearest", "bilinear")
+    ),
+    Sweep(
+        "bilinear-to-size",
+        applying(F.interpolate, (17, 10), None, "bilinear"),
+        IMAGES[:4],
+        backward=True,
+    ),
     _interpolation("nearest-exact", IMAGES[:3], (2, 4)),
     _interpolation("nearest", _SEQUENCES, (2, 4)),
     _interpolation("nearest", _VOLUMES, (2,)),
@@ -77,6 +115,14 @@ SWEEPS = [
             "align_corners": _BOTH,
             "mode": ("bilinear", "bilinear", "bicubic"),
         },
+        dtypes=[float32],
+        backward=True,
+    ),
+    Sweep(
+        "grid_sample-learned",
+        _warp,
+        IMAGES[:4],
+        {"mode": ("bilinear", "nearest")},
         dtypes=[float32],
         backward=True,
     ),

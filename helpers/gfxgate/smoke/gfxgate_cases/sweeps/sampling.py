@@ -55,14 +55,14 @@ def _distribution(
 
 
 def _dropout(new: Operands) -> None:
-    """With a probability of a half, the factor of 2 is exact in every type."""
+    """With a probability of three quarters, the factor of 4 is exact in every type."""
     x = new(values="positive")
-    result = F.dropout(x, 0.5)
+    result = F.dropout(x, 0.75)
     (gradient,) = torch.autograd.grad(result, x, x.detach()) if x.requires_grad else (result,)
     factors = widened(result) / widened(x)
-    _require(((factors == 0) | (factors == 2)).all(), "dropout", result, "a factor is not 0 or 2")
+    _require(((factors == 0) | (factors == 4)).all(), "dropout", result, "a factor is not 0 or 4")
     _require(widened(gradient).equal(widened(result)), "dropout", result, "its gradient is wrong")
-    _require_moments("dropout", factors, 1, 1)
+    _require_moments("dropout", factors, 1, 3)
 
 
 def _permutation(new: Operands) -> None:
@@ -81,6 +81,17 @@ def _choice(new: Operands, draws: int) -> None:
     _require_moments("multinomial", drawn, new.size[-1] / 2, new.size[-1] ** 2 / 12)
 
 
+def _weighted_choice(new: Operands) -> None:
+    """The weights rise in a straight line, which gives a triangular distribution."""
+    classes = new.size[-1]
+    weights = new(then=lambda x: (torch.arange(classes) + 0.5).expand_as(x) / classes)
+    several = torch.multinomial(weights, 9)
+    distinct = several.cpu().sort().values.diff().all()
+    _require(distinct, "multinomial", several, "it chose a class twice without replacement")
+    for drawn in (several, torch.multinomial(weights, 50, replacement=True)):
+        _require_moments("multinomial", drawn, 2 * classes / 3, classes**2 / 18)
+
+
 SWEEPS = [
     _distribution("uniform_", Tensor.uniform_, 1 / 2, 1 / 12),
     _distribution("normal_", lambda x: x.normal_(1, 2), 1, 4),
@@ -97,5 +108,8 @@ SWEEPS = [
         {"draws": (1, 50)},
         dtypes=[float32],
         layouts=["plain"],
+    ),
+    Sweep(
+        "multinomial-weighted", _weighted_choice, [(130, 2056)], dtypes=[float32], layouts=["plain"]
     ),
 ]

@@ -26,13 +26,21 @@ def _definite(new: Operands) -> Tensor:
     return new(*new.size, order, then=lambda x: x @ x.mT / order + torch.eye(order))
 
 
-def _factor(new: Operands) -> Tensor:
+def _factor(new: Operands, upper: bool = False) -> Tensor:
     order = new.size[-1]
-    return new(*new.size, order, then=lambda x: x.tril(-1) / order + 2 * torch.eye(order))
+    lower = new(*new.size, order, then=lambda x: x.tril(-1) / order + 2 * torch.eye(order))
+    return lower.mT if upper else lower
+
+
+def _substitute(new: Operands, upper: bool, left: bool, unit: bool = False) -> Tensor:
+    factor, known = _factor(new, upper), new(*new.size, 9)
+    return linalg.solve_triangular(
+        factor, known if left else known.mT, upper=upper, left=left, unitriangular=unit
+    )
 
 
 def _sweep(name: str, call: Callable[..., Any], sizes: Any = _SIZES, **options: Any) -> Sweep:
-    return Sweep(name, call, sizes, options, dtypes=(float32, float64))
+    return Sweep(name, call, sizes, crossed=options, dtypes=(float32, float64))
 
 
 SWEEPS = [
@@ -50,16 +58,21 @@ SWEEPS = [
         lambda new, upper: linalg.cholesky(_definite(new), upper=upper),
         upper=(False, True),
     ),
-    _sweep("cholesky_solve", lambda new: torch.cholesky_solve(new(*new.size, 3), _factor(new))),
     _sweep(
-        "solve_triangular",
-        lambda new: linalg.solve_triangular(_factor(new), new(*new.size, 9), upper=False),
+        "cholesky_solve",
+        lambda new, upper: torch.cholesky_solve(new(*new.size, 3), _factor(new, upper), upper),
+        upper=(False, True),
     ),
+    _sweep("cholesky_inverse", lambda new: torch.cholesky_inverse(_factor(new))),
+    _sweep("solve_triangular", _substitute, upper=(False, True), left=(True, False)),
+    _sweep("solve_triangular-unit", lambda new: _substitute(new, False, True, True), _SIZES[:4]),
     _sweep("qr", lambda new: linalg.qr(_general(new))),
     _sweep("qr-tall", lambda new: linalg.qr(new()), ((33, 9), (4099, 17), (3, 130, 8))),
     _sweep("svd", lambda new: linalg.svd(_general(new)), (*_SIZES[:-1], (136,))),
     _sweep("svd-tall", lambda new: linalg.svd(new(), False), ((33, 9), (1031, 17), (3, 8, 130))),
     _sweep("eigh", lambda new: linalg.eigh(_definite(new)), (*_SIZES[:-1], (136,))),
+    _sweep("svdvals", lambda new: linalg.svdvals(_general(new)), _SIZES[:5]),
+    _sweep("eigvalsh", lambda new: linalg.eigvalsh(_general(new), "U"), _SIZES[:5]),
     _sweep(
         "lstsq",
         lambda new: linalg.lstsq(new(), new(*new.size[:-1], 2), driver="gels"),

@@ -6,16 +6,18 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from unittest import SkipTest
 
 import torch
-from torch import Tensor, bfloat16, float16, float32
+from torch import Tensor, bfloat16, float16, float32, float64
+from torch.utils._python_dispatch import _disable_current_modes
 
 from gfxgate_aten.calls import tensors
 from gfxgate_aten.mismatches import type_name
 from gfxgate_cases.case import Case
+from gfxgate_cases.sweeps import composite
 from gfxgate_cases.sweeps.operands import LAYOUTS, RARE_LAYOUTS, Operands
 
 Size = tuple[int, ...]
@@ -61,6 +63,11 @@ class Point(NamedTuple):
     mode: str = ""
     values: str = ""
 
+    def __str__(self) -> str:
+        options = (f"{name}={value}" for name, value in self.options.items())
+        words = f"{type_name(self.dtype)}{list(self.size)}", self.layout, *options, self.mode
+        return ", ".join(filter(None, words))
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -79,6 +86,8 @@ class Sweep:
     """The kinds of values. Those after the first are tried at the first size."""
     backward: bool = False
     """Set where the gradient has kernels of its own."""
+    composite: bool = False
+    """Set where torch makes the call out of other operators. Its results are then compared too."""
     needs: Callable[[str, Any], None] | None = None
     """Takes the device and the type, and raises SkipTest if the chip lacks the feature."""
 
@@ -127,11 +136,25 @@ class Sweep:
         values = point.values or self.values[0]
         tracked = self.backward and point.mode != "inference"
         new = Operands(device, point.size, point.dtype, point.layout, values, tracked)
-        outputs = tensors(self.call(new, **point.options))
-        if outputs := [one for one in outputs if one.requires_grad]:
-            gradients = [_gradient(new, one) for one in outputs]
-            torch.autograd.grad(outputs, new.leaves, gradients, allow_unused=True)
+        before = torch.get_rng_state()
+        results = self._results(new, point.options)
         new.require_gaps_untouched()
+        if self.composite and not point.values:
+            torch.set_rng_state(before)  # The reference draws the same operands.
+            with _disable_current_modes():
+                wide = replace(new, device="cpu", dtype=float64, leaves=[])
+                expected = self._results(wide, point.options)
+                composite.require_near(results, expected, self.name, str(point))
+
+    def _results(self, new: Operands, options: Mapping[str, Any]) -> list[Tensor]:
+        """The outputs, and then the gradients."""
+        results = tensors(self.call(new, **options))
+        if outputs := [one for one in results if one.requires_grad]:
+            gradients = [_gradient(new, one) for one in outputs]
+            results += tensors(
+                torch.autograd.grad(outputs, new.leaves, gradients, allow_unused=True)
+            )
+        return results
 
 
 def _gradient(new: Operands, output: Tensor) -> Tensor:

@@ -1,0 +1,44 @@
+"""Recurrent layers, forward and backward. A size is (steps, batch, inputs, hidden)."""
+
+from typing import Any
+
+import torch
+from torch import float16, float32
+
+from gfxgate_cases.sweeps.operands import Operands
+from gfxgate_cases.sweeps.sweep import Sweep
+
+_GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1}
+_SIZES = ((3, 2, 5, 7), (1, 1, 72, 136), (17, 1, 8, 8), (2, 67, 9, 33))
+
+
+def _layers(new: Operands, kind: str, form: str, layers: int, directions: int, bias: bool) -> Any:
+    steps, batch, inputs, hidden = new.size
+    rows, weights = _GATES[kind] * hidden, []
+    for width in [inputs] * directions + [directions * hidden] * directions * (layers - 1):
+        for shape in [(rows, width), (rows, hidden), *[(rows,)] * 2 * bias]:
+            weights.append(new(*shape, then=lambda x: x / max(inputs, 4 * hidden) ** 0.5))
+    states = [new(layers * directions, batch, hidden) for _ in range(2 if kind == "lstm" else 1)]
+    rest = states if kind == "lstm" else states[0], weights, bias, layers, 0.0, new.tracked
+    layer = getattr(torch, kind)
+    if form == "packed":  # The sequences differ in length, so the batch shrinks with each step.
+        batches = [max(1, batch - batch * step // (steps - 1 or 1)) for step in range(steps)]
+        return layer(new(sum(batches), inputs), torch.tensor(batches), *rest, directions == 2)
+    batch_first = form == "batch first"
+    x = new(batch, steps, inputs) if batch_first else new(steps, batch, inputs)
+    return layer(x, *rest, directions == 2, batch_first)
+
+
+def _sweep(kind: str) -> Sweep:
+    def call(new: Operands, form: str, stack: tuple[int, int, bool]) -> Any:
+        return _layers(new, kind, form, *stack)
+
+    options = {
+        "form": ("steps first", "packed", "batch first"),
+        "stack": ((1, 1, True), (1, 2, True), (2, 1, False)),
+    }
+    settings: Any = {"dtypes": (float32, float16), "layouts": ["plain"]}
+    return Sweep(kind, call, _SIZES, options, backward=True, composite=True, **settings)
+
+
+SWEEPS = [_sweep(kind) for kind in _GATES]
