@@ -165,6 +165,15 @@ def test_a_broken_conftest_fails_its_files_only(lab):
     assert ran.outcomes == {"sub/test_a.py": "failed", "test_other": "passed"}
 
 
+def test_a_hook_that_pytest_refuses_blocks_the_run_unless_it_is_pytorchs_collector(lab):
+    hook = "def pytest_pycollect_makemodule(module_path, no_longer_known, parent): {}"
+    lab.tests(passing("fine"))
+    lab.write("pytorch/test/conftest.py", hook.format("pass"))
+    lab.run().exits(3, "pytest refuses a hook", "requirements-ci.txt")
+    lab.write("pytorch/test/conftest.py", hook.format("parent.config.option['--use-main-module']"))
+    assert lab.run().exits(0).outcomes == {"test_fine": "passed"}
+
+
 def test_restarts_need_progress(lab):
     lab.tests(
         """

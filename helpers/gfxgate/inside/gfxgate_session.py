@@ -21,7 +21,7 @@ def run(
 ) -> int:
     """`root` is pytest's root folder."""
     file = _OneFile(path, root, executed)
-    plugins = [file, _FailuresFirst(), AsIfAlone(), plugin]
+    plugins = [file, _WithoutTorchsCollector(), _FailuresFirst(), AsIfAlone(), plugin]
     os.chdir(root)
     try:
         return pytest.main([str(path), *arguments], plugins=plugins)
@@ -59,6 +59,25 @@ class _OneFile:
         module: _Module = _Module.from_parent(parent, path=module_path)
         module.executed = self._executed
         return module
+
+
+class _WithoutTorchsCollector:
+    """Leaves out the hook by which PyTorch's conftest.py collects `__main__`, as _OneFile does.
+
+    It takes an argument that pytest 9 refuses.
+    """
+
+    def pytest_addhooks(self, pluginmanager: Any) -> None:
+        parse = pluginmanager.parse_hookimpl_opts
+
+        def parse_others(plugin: object, name: str) -> object:
+            if name == "pytest_pycollect_makemodule":
+                code = getattr(getattr(plugin, name), "__code__", None)
+                if code and "--use-main-module" in code.co_consts:
+                    return None
+            return parse(plugin, name)
+
+        pluginmanager.parse_hookimpl_opts = parse_others
 
 
 class _Module(pytest.Module):
