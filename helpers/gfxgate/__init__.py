@@ -1,4 +1,4 @@
-"""Runs PyTorch's own test suite against ROCm wheels and says whether a wheel is good."""
+"""Says whether a PyTorch wheel for ROCm works on an AMD GPU."""
 
 from gfxgate import compat
 

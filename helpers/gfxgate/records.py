@@ -273,7 +273,7 @@ class Run(Record, frozen=True, kw_only=True):
     kernel_log: tuple[str, ...] = ()
     """The GPU driver's lines, kept after a GPU fault."""
     unavailable: tuple[str, ...] = ()
-    """The packages that the tests' requirements list and that could not be installed."""
+    """The packages that the tests' requirements list and that the environment lacks."""
     venv: str = ""
     """The environment that the tests ran in."""
     gap_kinds: tuple[str, ...] = ()

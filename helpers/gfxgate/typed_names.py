@@ -69,6 +69,13 @@ def matching(name: str, recorded: Collection[str]) -> list[str]:
     return [one for one in recorded if _covers(name, ids.split_class(ids.name_of(one))[1])]
 
 
+def offer(name: str, recorded: Iterable[str]) -> str:
+    """A sentence that offers the ids in which an unknown name occurs, or nothing."""
+    word = name.removeprefix(ids.SEPARATOR).removesuffix(".py")
+    holders = list(dict.fromkeys(one for one in recorded if word in one))
+    return f" These have it in their names: {some(holders, 3)}." if holders else ""
+
+
 def _covers(name: str, test: str) -> bool:
     return test == name or ids.is_under(test, name)
 

@@ -145,6 +145,12 @@ def test_the_install_command_names_the_tested_wheels_and_their_index(nights):
     nights.history("good").exits(0, "nightly gfx94X linux py3.12: none of 1 build has passed")
 
 
+def test_a_run_that_found_no_torch_is_no_wheel(nights):
+    nights.run(1, passes(1))
+    nights.run(2, [], channel="", wheel=None)
+    assert [wheel["channel"] for wheel in nights.ask("good")] == ["nightly"]
+
+
 def test_filters(nights):
     nights.run(10, passes(1), family="gfx110X")
     nights.run(29, passes(1), family="gfx110X", os="windows", channel="2.10")

@@ -34,6 +34,7 @@ def test_bad_input_is_refused_before_anything_runs(lab):
         (["--script", "mine"], "mine"),
         (["--script", "train.py", "config.yaml"], "put it after --"),
         (["--", "--epochs"], "--script FILE"),
+        (["train.py"], "give --script train.py"),
         (["--script", "train.py", "--out", "train.py"], "is a file"),
         (["--script", "train.py", "--out", "train.py/below"], "is a file"),
         (["--script", "train.py", "--out", "mine"], "was not written by gfxgate"),
@@ -49,7 +50,10 @@ def test_a_run_without_a_failure_has_nothing_to_find(lab):
     record(lab.path / "stopped", [], stop=Stop("broken-wheel", "torch does not import"))
     lab.gfxgate("repro", "green").exits(1, "has no failures")
     lab.gfxgate("repro", "green", "test_a.py::TestA::test_y").exits(2, "Did you mean")
+    lab.gfxgate("repro", "green", "st_x").exits(2, "in their names: test_a.py::TestA::test_x")
     lab.gfxgate("repro", "stopped").exits(1, "torch does not import", "gfxgate issue")
+    record(lab.path / "blocked", [], stop=Stop("machine", "there is no torch"))
+    assert "issue" not in lab.gfxgate("repro", "blocked").exits(1, "there is no torch").out
 
 
 def test_a_script_runs_as_python_would_run_it_and_no_calls_are_no_proof(lab):

@@ -146,7 +146,7 @@ def test_the_grid_leads_to_a_cells_page_and_back(tab, night):
     tab.get_by_label(f"Open the page of {NEW_CELL}").click()
     expect(tab.locator("#subject")).to_contain_text(NEW_CELL, timeout=120_000)
     tab.click("#environment summary")
-    for fact in ("node7 (runner gpu-3)", "0000:03:00", "Could not be installed scipy"):
+    for fact in ("node7 (runner gpu-3)", "0000:03:00", "Missing packages scipy"):
         assert fact in words(tab.locator("#environment"))[0]
     assert tab.locator("a[href^=http]:has-text('CI job')").count() == 1
     assert "ring gfx timeout" in tab.inner_text("#faults")

@@ -234,6 +234,14 @@ def test_shards_that_disagree_about_a_file_are_not_green(desk, second, fields, p
     assert phrase in desk.said
 
 
+def test_runs_of_other_tests_are_not_called_shards(desk):
+    desk.run("runs/whole", GREEN)
+    desk.run("runs/replay", GREEN[:1], options=Options(keyword="ok"))
+    assert desk.both("runs", out="report") == "incomplete"
+    assert "these runs were asked for different tests" in desk.said
+    assert "shards" not in desk.said
+
+
 def test_a_merged_run_keeps_what_each_shard_knew_of_its_machine(desk):
     for n in (1, 2):
         facts = {"hosts": (Host(name=f"host{n}", shard=n),), "kernel_log": (f"reset {n}",)}

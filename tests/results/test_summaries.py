@@ -69,7 +69,7 @@ def test_the_summary_puts_new_failures_first_and_says_where_it_ran(night):
         f"test_excused` in `{NEW_CELL}`: `HIP error: invalid device function`",
         "[`gpu-3`](https://ci.example.invalid/job%20%281%29)",
         "ring gfx timeout",
-        "could not be installed (1)\n\n- `scipy`",
+        "Missing packages (1)\n\n- `scipy`",
     ):
         assert phrase in summary
     assert "javascript:" not in summary

@@ -1,6 +1,7 @@
 """argparse, made to raise our errors. This is the only module that uses its private parts."""
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -50,7 +51,9 @@ class Parser(argparse.ArgumentParser):
         if flags := [word.partition("=")[0] for word in rest if word.startswith("-")]:
             self.error(f"unknown option {flags[0]}.{nearest(flags[0], self.flags)}")
         if rest and not self._takes_ids:
-            self.error(f"unexpected argument {rest[0]!r}")
+            is_path = "--venv" in self.flags and os.path.exists(rest[0])
+            advice = ". An environment goes after --venv" if is_path else ""
+            self.error(f"unexpected argument {rest[0]!r}{advice}")
         if rest or last_ids:
             parsed.ids = [*getattr(parsed, "ids", ()), *rest, *last_ids]
         return parsed, []

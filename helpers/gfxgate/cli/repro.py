@@ -1,6 +1,7 @@
 """gfxgate repro."""
 
 import argparse
+import os
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +10,7 @@ from gfxgate import catalog, console, values
 from gfxgate.cli import run_flags, targets
 from gfxgate.cli.parsing import Commands, command
 from gfxgate.cli.targets import Targets
-from gfxgate.errors import BadInput
+from gfxgate.errors import BadInput, StopKind
 from gfxgate.install.active import users_python
 from gfxgate.investigate import recorded, replay, repro
 from gfxgate.investigate.repro import programs
@@ -105,13 +106,18 @@ def _of_test(arguments: argparse.Namespace) -> None:
     if arguments.arg:
         raise BadInput("the words after -- are for a script. Give it with --script FILE.")
     asked = Targets.of(arguments)
-    merged = asked.load()
-    if not (results := asked.results_in(merged)):
-        if merged.run.stop:
-            raise NothingFound(
-                f"No test failed, but the run stopped: {merged.run.stop.message}\n"
-                "For a wheel that fails the device check, `gfxgate issue` writes the report."
-            )
+    try:
+        merged = asked.load()
+        results = asked.results_in(merged)
+    except BadInput as error:
+        if script := next((name for name in asked.names if os.path.isfile(name)), None):
+            raise BadInput(f"{error} For your own program, give --script {script}.") from None
+        raise
+    if not results:
+        if stop := merged.run.stop:
+            broken = stop.kind == StopKind.BROKEN_WHEEL
+            advice = "\n`gfxgate issue` writes the bug report." if broken else ""
+            raise NothingFound(f"No test failed, but the run stopped: {stop.message}{advice}")
         raise NothingFound(f"Nothing found: {asked.path} has no failures.")
     result = _most_telling(results)
     console.step("test", result.label)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gfxgate import ids
+from gfxgate import ids, typed_names
 from gfxgate.errors import BadInput
-from gfxgate.planning import names
 from gfxgate.request import Request
 from gfxgate.results.merge import Merged
 from gfxgate.results.outcomes import FAILURES, Result
@@ -20,12 +19,15 @@ def chosen(merged: Merged, words: Sequence[str]) -> list[Result]:
     if not words:
         return _failures(merged.results)
     found: list[Result] = []
-    for test in names.in_results(words, (result.id for result in merged.results)):
+    for test in typed_names.in_results(words, (result.id for result in merged.results)):
         exact = [result for result in merged.results if result.id == test]
         below = [result for result in merged.results if ids.is_under(result.id, test)]
         if not (exact or below):
             near = [result.id for result in merged.results if result.file == ids.file_of(test)]
-            advice = nearest(test, near[:5000]) or " Give a whole id."
+            likely = (result.id for result in [*_failures(merged.results), *merged.results])
+            advice = (
+                nearest(test, near[:5000]) or typed_names.offer(test, likely) or " Give a whole id."
+            )
             raise BadInput(f"that run has no {test}.{advice}")
         found += exact or _failures(below) or below
     return found

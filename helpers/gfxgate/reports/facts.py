@@ -44,7 +44,7 @@ def tested(run: Run) -> list[Fact]:
         facts += [
             Fact("Tests", f"{_joined([source.repository or source.path, source.commit])} ({how})")
         ]
-    facts += [Fact("Could not be installed", ", ".join(run.unavailable))]
+    facts += [Fact("Missing packages", ", ".join(run.unavailable))]
     return [fact for fact in facts if fact.text]
 
 

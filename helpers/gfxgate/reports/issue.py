@@ -117,7 +117,8 @@ def _commands(run: Run, with_gfxgate: str, without_gfxgate: str) -> Iterator[str
     shell = "powershell" if run.cell.os == "windows" else "sh"
     yield from ("", "To reproduce it with gfxgate:", "", block(with_gfxgate, shell))
     if not run.cell.is_inspection:
-        yield from ("", "Without gfxgate:", "", block(without_gfxgate, shell))
+        where = ", in the folder that has the tests" if run.plan and not run.source else ""
+        yield from ("", f"Without gfxgate{where}:", "", block(without_gfxgate, shell))
 
 
 def _environment(run: Run) -> Iterator[str]:

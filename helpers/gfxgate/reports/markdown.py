@@ -65,7 +65,7 @@ def _of_everything(report: Report) -> Iterator[str]:
     yield from _missing_capabilities(report)
     yield from _timings(report)
     unavailable = sorted({name for cell in report.cells for name in cell.run.unavailable})
-    yield from _listed("Packages that could not be installed", list(map(code, unavailable)))
+    yield from _listed("Missing packages", list(map(code, unavailable)))
     if len(report.cells) == 1:
         yield from _details(report.cells[0])
 

@@ -139,7 +139,7 @@ def _about(run: Run, verbose: bool) -> Iterator[str]:
     ]:
         yield f"Timings: {some(timings, len(timings) if verbose else _MOST_NAMED)}"
     if run.unavailable:
-        yield f"Could not be installed: {some(run.unavailable, 10)}"
+        yield f"Missing packages: {some(run.unavailable, 10)}"
     if run.faults or run.kernel_log:
         yield from (f"{fact.label}: {fact.text}" for fact in facts.location(run))
     if run.kernel_log:

@@ -96,7 +96,8 @@ class RunFolder:
         try:
             if self.holds_a_run and not resume:
                 raise BadInput(
-                    f"{self.path} already holds a run. Give another --out, or --resume it."
+                    f"{self.path} already holds a run. Give another --out, or finish an "
+                    "interrupted one with `gfxgate run --resume`."
                 )
             taken = [name for name in _RUN_FILES if (self.path / name).exists()]
             if taken and not self.holds_a_run:

@@ -151,11 +151,8 @@ def of_loaded(parts: Sequence[Loaded], damaged: Sequence[tuple[Run, BadInput]] =
         if earlier is not result:
             overlap += [] if result.is_file else [result.id]
             by_key[result.key] = max(earlier, result, key=_severity)
-    if overlap:
-        message = f"shards overlap in {count(len(overlap), 'test')}: {some(overlap, 3)}"
-        gaps.append(Gap(GapKind.MISMATCH, message))
     gaps += _missing_shards(recorded)
-    gaps += (Gap(GapKind.MISMATCH, message) for message in _mismatches(runs))
+    gaps += (Gap(GapKind.MISMATCH, message) for message in _mismatches(runs, overlap))
     gaps += (gap for run in runs for gap in gaps_of(run))
 
     run = _combined(runs or recorded[:1])
@@ -192,13 +189,21 @@ def _missing_shards(runs: list[Run]) -> Iterator[Gap]:
         yield Gap(GapKind.MISSING_SHARD, f"shard {numbers} of {total} is missing")
 
 
-def _mismatches(runs: list[Run]) -> Iterator[str]:
+def _mismatches(runs: list[Run], overlap: Sequence[str]) -> Iterator[str]:
+    """`overlap` are the tests that more than one of the runs has."""
     plans = [(run, run.plan) for run in runs if run.plan]
     planned = [run for run, _ in plans]
+    options = {name for run in planned for name in run.selection.differences(runs[0].selection)}
+    different = f"asked for different tests (see {some(sorted(options))} in run.json)"
+    if options and all(run.options.num_shards == 1 for run in runs):
+        yield f"these runs were {different}; give one, or add them to a history"
+        return
+    if overlap:
+        yield f"shards overlap in {count(len(overlap), 'test')}: {some(overlap, 3)}"
     if len({(plan.digest, run.options.num_shards) for run, plan in plans}) > 1:
         yield "the shards come from different plans"
-    if names := {name for run in planned for name in run.selection.differences(runs[0].selection)}:
-        yield f"the shards were asked for different tests (see {some(sorted(names))} in run.json)"
+    if options:
+        yield f"the shards were {different}"
     if len({msgspec.json.encode(run.wheel) for run in planned}) > 1:
         builds = some(sorted({run.version for run in planned}))
         yield f"the shards tested different wheels ({builds})"

@@ -76,7 +76,7 @@ def good_wheels(
             if (runs := [pair for pair in judged.runs(cell) if filters.covers(pair[0].started)])
         }
         targets = [target] if target else filters.targets.get(wheel[1]) or [""]
-        if suites:
+        if suites and wheel[0]:  # A run that found no torch has no channel.
             found.append(_newest_good(GoodWheel(*wheel), suites, targets, catalog))
     return found
 

@@ -61,7 +61,8 @@ def tests_named(history: History, *words: str) -> list[str]:
         if not matches:
             test = ids.normalize(typed)
             advice = nearest(test, recorded[max(0, bisect_left(recorded, test) - 100) :][:200])
-            raise BadInput(f"the history has no test {typed!r}.{advice or ' Check the id.'}")
+            advice = advice or typed_names.offer(typed, recorded) or " Check the id."
+            raise BadInput(f"the history has no test {typed!r}.{advice}")
         if len(matches) > MOST_MATCHES:
             raise BadInput(
                 f"{typed} names {count(len(matches), 'test')} ({some(matches, 3)}). Give one."
