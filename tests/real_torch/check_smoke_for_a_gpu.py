@@ -58,22 +58,22 @@ class AsOnGpu(TorchDispatchMode):
 def as_on_gpu(monkeypatch):
     """Runs the smoke test of an operator. `error` is added to what each kernel returns."""
     assert torch.version.cuda or torch.version.hip, "this torch has no GPU kernels to look up"
-    a_sample, results = smoke.a_sample, smoke.results
+    varied_samples, results = smoke.varied_samples, smoke.results
 
     def run(name, error=0):
         on_device = []
 
-        def sample_on_cpu(op, device, dtype):
-            on_device.append(a_sample(op, "cpu", dtype))
-            return on_device[0]
+        def samples_on_cpu(op, device, dtype):
+            on_device.extend(varied_samples(op, "cpu", dtype))
+            return on_device
 
         def emulated_results(op, sample, comparable):
-            if sample is not on_device[0]:
+            if not any(sample is one for one in on_device):
                 return results(op, sample, comparable)
             with AsOnGpu(name, error):
                 return results(op, sample, comparable)
 
-        monkeypatch.setattr(smoke, "a_sample", sample_on_cpu)
+        monkeypatch.setattr(smoke, "varied_samples", samples_on_cpu)
         monkeypatch.setattr(smoke, "results", emulated_results)
         torch.manual_seed(0)
         smoke.test_operator("cuda", OPS[name])
@@ -90,6 +90,11 @@ def test_a_healthy_gpu_passes(as_on_gpu, name):
 def test_a_wrong_result_fails(as_on_gpu, name):
     with pytest.raises((AssertionError, pytest.skip.Exception), match="not close"):
         as_on_gpu(name, error=1)
+
+
+def test_the_samples_of_an_operator_vary_its_options():
+    chosen = smoke.varied_samples(OPS["nn.functional.gelu"], "cpu", torch.float32)
+    assert [sample.kwargs["approximate"] for sample in chosen] == ["none", "tanh"]
 
 
 def test_without_the_tables_decorators_a_missing_kernel_is_found(as_on_gpu, monkeypatch):

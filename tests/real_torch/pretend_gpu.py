@@ -32,6 +32,8 @@ class Placement(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, func.__name__
         given = tensors([args, kwargs])
+        if name in ("lstm", "gru", "rnn_tanh") and not given[1].is_floating_point():
+            del given[1]  # A packed sequence keeps its batch sizes on the CPU.
         placed = any(map(is_placed, given))
         if placed and name not in _CROSSING and any(x.dim() and not is_placed(x) for x in given):
             raise RuntimeError(f"{name} has tensors on the GPU and on the CPU")

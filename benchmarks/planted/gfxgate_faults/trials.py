@@ -61,7 +61,8 @@ class Kernels(ExitStack):
         self._unmet = set(names)
         # References take most of a test's time, and a device's fault cannot strike them.
         with mock.patch("gfxgate_aten.Checker.wants", _never):
-            _failure(item)
+            if message := _failure(item):  # It would hide the triggers of its later calls.
+                raise pytest.UsageError(f"{item.nodeid} fails without a fault: {message}")
         met, self._unmet = names - self._unmet, set()
         return sorted(met)
 

@@ -19,6 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from gfxgate_aten import Checker, WrongResult
+from gfxgate_aten.calls import tensors
 from gfxgate_aten.mismatches import type_name
 from gfxgate_cases.case import chosen_device, require_close
 
@@ -33,6 +34,7 @@ COMPARISON = "test_compare_cpu"
 # The samples are tiny and lie near poles, and rare operators may round after every step.
 SLACK = 4
 SAMPLES = 3
+SAMPLES_SEARCHED, VARIED_SAMPLES = 64, 12
 # The table lists a type if some of the operator's samples take it.
 UNSUPPORTED = re.compile(r"not implemented for|(not|n't|only) support|unsupported", re.IGNORECASE)
 
@@ -91,7 +93,7 @@ def samples(op: Any, device: str, dtype: Any, count: int, **options: bool) -> li
     first, sized = [], []
     for sample in itertools.islice(op.sample_inputs(device, dtype, **options), 12):
         first.append(sample)
-        if isinstance(sample.input, torch.Tensor) and sample.input.numel() > 1:
+        if has_elements(sample):
             sized.append(sample)
         if len(sized) == count:
             break
@@ -100,8 +102,25 @@ def samples(op: Any, device: str, dtype: Any, count: int, **options: bool) -> li
     return sized or first[:count]
 
 
-def a_sample(op: Any, device: str, dtype: Any) -> Any:
-    return samples(op, device, dtype, 1)[0]
+def varied_samples(op: Any, device: str, dtype: Any) -> list[Any]:
+    """The first sample, and then each that is the first to give one of its options that value."""
+    chosen = samples(op, device, dtype, 1)
+    seen = options_of(chosen[0])
+    for sample in itertools.islice(op.sample_inputs(device, dtype), SAMPLES_SEARCHED):
+        if has_elements(sample) and options_of(sample) - seen:
+            seen |= options_of(sample)
+            chosen.append(sample)
+    return chosen[:VARIED_SAMPLES]
+
+
+def has_elements(sample: Any) -> bool:
+    return isinstance(sample.input, torch.Tensor) and sample.input.numel() > 1
+
+
+def options_of(sample: Any) -> set[tuple[object, str]]:
+    """A tensor counts only as being given."""
+    given = [*enumerate(sample.args), *sample.kwargs.items()]
+    return {(name, "" if tensors(value) else repr(value)) for name, value in given}
 
 
 def results(op: Any, sample: Any, comparable: Any) -> list[Any]:
@@ -112,8 +131,7 @@ def results(op: Any, sample: Any, comparable: Any) -> list[Any]:
     ]
 
 
-def compare(op: Any, device: str, dtype: Any, comparison: Any) -> None:
-    sample = a_sample(op, device, dtype)
+def compare(op: Any, sample: Any, device: str, dtype: Any, comparison: Any) -> None:
     can_widen = HIGHER.get(dtype) in op.supported_dtypes("cpu") and op.name not in OWN_PRECISION
     reference = sample.transform(widened if can_widen else copied)
     if "device" in reference.kwargs:
@@ -148,10 +166,14 @@ def test_operator(device: str, op: Any) -> None:
             pytest.skip(f"PyTorch's table skips it on {side}: {reason}")
 
     comparison = decorated(op, device, dtype, COMPARISON)
+    may_fail = getattr(comparison, "__unittest_expecting_failure__", False)
+    # Where PyTorch does not compare all samples with the CPU, the later ones may be the reason.
+    count = 1 if may_fail or skip_reason(comparison, device) else None
     try:
-        compare(op, device, dtype, comparison)
+        for sample in varied_samples(op, device, dtype)[:count]:
+            compare(op, sample, device, dtype, comparison)
     except (AssertionError, RuntimeError, TypeError):
-        if device != "cpu" and getattr(comparison, "__unittest_expecting_failure__", False):
+        if device != "cpu" and may_fail:
             pytest.skip("PyTorch's table expects the comparison with the CPU to fail")
         raise
 
