@@ -61,7 +61,10 @@ def budget(arguments: Namespace, scratch: Path) -> Iterator[str]:
 def _sample(
     arguments: Namespace, whole: Run, folder: RunFolder, flags: list[str]
 ) -> tuple[Run, list[Result]]:
-    """One worker gets a tenth of the time that the whole run's workers had together."""
+    """One worker gets a tenth of the time that the whole run's workers had together.
+
+    It has one thread, as each of them had when they filled the machine.
+    """
     if not _holds_a_sample(folder):
         folder.clear()
         tenth = whole.seconds * max(1, whole.options.workers) / 10
@@ -69,6 +72,7 @@ def _sample(
         command += [f"--venv={arguments.venv}", f"--pytorch-dir={arguments.pytorch_dir}"]
         command += [f"--skips={path}" for path in whole.options.skips]
         command += [f"--budget={tenth:.0f}", f"--out={folder.path}", *flags]
+        command += ["--env=OMP_NUM_THREADS=1"]
         subprocess.run(command, stdout=sys.stderr, check=False)
     if not _holds_a_sample(folder):
         sys.exit(f"budget: {folder.path} has no finished sample. The run's output above says why.")

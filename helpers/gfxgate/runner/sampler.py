@@ -133,7 +133,8 @@ class Sampler:
         and its retry, each of which starts a process."""
         retries = sum(job.has_work for job in self._backlog.retries.jobs)
         retries += bool(self._ledger.run.options.retries)
-        reserve = min(2 * retries * self._startup, _MOST_FOR_RETRIES * self._seconds)
+        processes = retries if self._pool.on_cpu else 2 * retries
+        reserve = min(processes * self._startup, _MOST_FOR_RETRIES * self._seconds)
         return self._end - self._now() - reserve
 
     def _weight(self, task: Task) -> float:
