@@ -137,7 +137,7 @@ def _last_of_pooled_ties(sound: Kernel, given: Given) -> tuple[Tensor, Tensor]:
     x = given["self"]
     values, _ = sound(given)
     places = torch.arange(x.shape[-2] * x.shape[-1], dtype=torch.float64).view(x.shape[-2:])
-    nudged = x.double() + places * (x.double().abs() + 1e-30) * 1e-15
+    nudged = x.double() + places * (x.double().abs().nan_to_num(0, 0) + 1e-30) * 1e-15
     return values, sound(given | {"self": nudged})[1]
 
 
