@@ -17,6 +17,8 @@ def _heads(new: Operands, heads: int, length: int, width: int) -> Tensor:
     batch = new.size[0]
     if new.layout == "plain":
         return new(batch, heads, length, width)
+    if new.layout == "cached":  # As the filled part of a cache of keys.
+        return new(batch, heads, length + 24, width, layout="plain")[:, :, :length]
     parts = 3 if new.layout == "packed" else 1  # As one projection gives query, key and value.
     return new(batch, length, parts * heads, width, layout="plain")[:, :, -heads:].transpose(1, 2)
 
@@ -53,10 +55,27 @@ def _attend(
     )
 
 
-def _sweep(name: str, *sizes: Size, masks: str = "none causal window", **options: Any) -> Sweep:
+def _with_outliers(new: Operands, is_causal: bool) -> Tensor:
+    """One large channel lifts all scores alike, past where their exponential overflows."""
+
+    def lifted(x: Tensor) -> Tensor:
+        return x.index_fill(-1, torch.tensor([0]), 32)
+
+    shape = [*new.size[:3], new.size[-1]]
+    query, key = (new(*shape, then=lifted) for _ in range(2))
+    return F.scaled_dot_product_attention(query, key, new(*shape), is_causal=is_causal)
+
+
+def _sweep(
+    name: str,
+    *sizes: Size,
+    masks: str = "none causal window",
+    layouts: Any = _LAYOUTS,
+    **options: Any,
+) -> Sweep:
     crossed = {"mask": masks.split()}
     settings: Any = {"backward": True, "composite": "dropout" not in options}
-    return Sweep(name, _attend, sizes, options, crossed, layouts=_LAYOUTS, **settings)
+    return Sweep(name, _attend, sizes, options, crossed, layouts=layouts, **settings)
 
 
 _FIRST = (2, 4, 33, 33, 32)
@@ -80,6 +99,17 @@ SWEEPS = [
         *((1, 2, 40, 40, width) for width in (20, 8, 72, 80, 96, 128, 160, 256, 384, 512)),
     ),
     _sweep("shared-heads", _FIRST, (1, 8, 65, 65, 64), (1, 8, 1, 264, 128), sharing=(2, 4)),
+    _sweep("shared-heads-odd", (1, 14, 9, 9, 64), (1, 7, 1, 77, 64), masks="none", sharing=[7]),
+    _sweep(
+        "cached", (2, 2, 1, 77, 64), (1, 4, 40, 40, 128), masks="none padding", layouts=["cached"]
+    ),
+    Sweep(
+        "outliers",
+        _with_outliers,
+        (_FIRST, (1, 1, 264, 264, 64)),
+        {"is_causal": (False, True)},
+        layouts=["plain"],
+    ),
     _sweep("scaled", _FIRST, (1, 2, 129, 129, 64), sharpness=(0.5, 2)),
     _sweep("with-dropout", _FIRST, masks="none causal", dropout=(0.1,)),
 ]

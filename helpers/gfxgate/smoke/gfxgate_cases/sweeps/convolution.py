@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gfxgate_cases.sweeps.operands import Operands
-from gfxgate_cases.sweeps.sweep import Size, Sweep
+from gfxgate_cases.sweeps.sweep import WIDE_RANGE, Size, Sweep
 
 
 def _convolve(
@@ -46,6 +46,16 @@ def _uneven(new: Operands, across: bool) -> Tensor:
     return torch.conv2d(new(batch, channels, *image), weight, None, stride, padding)
 
 
+def _uneven_3d(new: Operands, in_time: bool) -> Tensor:
+    """Models of video treat time and space in turn."""
+    batch, channels, filters, *clip = new.size
+    kernel, stride, padding = (
+        (on, off, off) if in_time else (off, on, on) for on, off in ((3, 1), (2, 1), (1, 0))
+    )
+    weight = new(filters, channels, *kernel)
+    return torch.conv3d(new(batch, channels, *clip), weight, new(filters), stride, padding)
+
+
 def _sweep(name: str, *sizes: Size, **geometry: Any) -> Sweep:
     def call(new: Operands, bias: bool) -> Tensor:
         return _convolve(new, bias, **geometry)
@@ -63,6 +73,14 @@ SWEEPS = [
         *((1, 520, 64, 7, 7), (1, 64, 520, 4, 4), (1, 3, 16, 259, 261), (130, 8, 8, 4, 4)),
     ),
     _sweep("3x3-deep", (1, 40, 8, 4, 4), (1, 1288, 8, 4, 4), (1, 8, 1288, 4, 4)),
+    Sweep(
+        "3x3-range",
+        _convolve,
+        [_FIRST],
+        {"bias": [False]},
+        dtypes=WIDE_RANGE,
+        values=("far", "tiny"),
+    ),
     _sweep("3x3-unpadded", _FIRST, _DEEP, (1, 8, 8, 66, 66), padding=0),
     _sweep("3x3-strided", _FIRST, _DEEP, _MANY, (2, 8, 8, 133, 131), stride=2),
     _sweep("3x3-dilated", _FIRST, _DEEP, _LARGE, (9, 16, 16, 14, 14), dilation=2, padding=2),
@@ -93,7 +111,7 @@ SWEEPS = [
     ),
     _sweep("transposed-padded", _FIRST, transposed=True, stride=2, output_padding=1, groups=2),
     _sweep("transposed-dilated", _FIRST, (2, 32, 8, 17, 17), transposed=True, dilation=2),
-    _sweep("1d", (2, 6, 10, 37), (1, 80, 32, 520), (1, 1, 4, 2**16 + 1), (9, 264, 16, 16)),
+    _sweep("1d", (2, 6, 10, 37), (1, 80, 32, 520), (1, 1, 2, 2**17 + 1), (9, 264, 16, 16)),
     _sweep("1d-grouped", (1, 32, 32, 49), groups=16, kernel=128),
     _sweep("1d-dilated", (2, 6, 10, 37), (1, 8, 8, 1031), dilation=16, padding=16),
     _sweep("1d-strided", (2, 6, 10, 37), (1, 1, 32, 16000), kernel=10, stride=5),
@@ -101,6 +119,9 @@ SWEEPS = [
     _sweep("1d-transposed", (2, 6, 10, 37), (1, 64, 16, 129), transposed=True, kernel=8, stride=4),
     _sweep("3d", (2, 4, 6, 5, 7, 6), (1, 16, 8, 4, 17, 17), (1, 72, 8, 3, 4, 4)),
     _sweep("3d-strided", (2, 4, 6, 5, 7, 6), (1, 3, 8, 9, 33, 33), stride=2),
+    Sweep(
+        "3d-uneven", _uneven_3d, [(1, 8, 16, 5, 9, 8)], {"in_time": (False, True)}, backward=True
+    ),
     _sweep("3d-grouped", (2, 4, 6, 5, 7, 6), groups=2, dilation=2),
     _sweep("3d-transposed", (2, 4, 6, 3, 5, 4), transposed=True, kernel=2, stride=2, padding=0),
 ]

@@ -13,7 +13,7 @@ from gfxgate_cases.sweeps.sweep import IMAGES, ROWS, SMALL, TALL, WIDE, Sweep, a
 _ROWS = (*ROWS, (130, 1024), (17, 2049), (4, 8192), (3, 2**17 + 1))
 # A row of one element has no variance, and its gradient is only rounding.
 _NORMED = [size for size in _ROWS if size[-1] > 1]
-_IMAGES = (*IMAGES, (130, 64, 1, 1), (4099, 8), (4, 40, 77), (2, 8, 5, 9, 7))
+_IMAGES = (*IMAGES, (130, 64, 1, 1), (2, 2056, 2, 2), (4099, 8), (4, 40, 77), (2, 8, 5, 9, 7))
 _VALUES = ("shifted", "wide", "large", "small")
 _LOGITS = ("normal", "wide", "large", "masked")
 
@@ -98,6 +98,13 @@ SWEEPS = [
         {"groups": (32, 1, 2), "affine": (True, False)},
         values=_VALUES,
         backward=True,
+    ),
+    Sweep(
+        "group_norm-large",
+        _group_norm,
+        (IMAGES[0], (1, 4, 520, 512)),
+        {"groups": [1], "affine": [True]},
+        layouts=["plain"],
     ),
     # It becomes a batch norm of one image, whose channels-last gradient the CPU misreads.
     Sweep("instance_norm", _instance_norm, IMAGES[:4], layouts=("plain", "sliced"), backward=True),

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from gfxgate_aten import WrongResult
 from gfxgate_aten.references import widened
 from gfxgate_cases.sweeps.operands import LAYOUTS, Operands
-from gfxgate_cases.sweeps.sweep import Sweep
+from gfxgate_cases.sweeps.sweep import WIDE_RANGE, Sweep
 
 _SMALL = ((33, 77, 41), (1, 1, 1), (67, 1, 129), (129, 257, 1), (1, 300, 65), (64, 128, 192))
 _LARGE = (
@@ -134,6 +134,23 @@ SWEEPS = [
         crossed={"bias": (True, False)},
         backward=True,
         composite=True,
+    ),
+    # Libraries keep their largest tiles for a product that is large in every dimension.
+    Sweep("linear-cube", _linear, [(1032, 1040, 1048)], {"bias": (True, False)}, layouts=_PLAIN),
+    *(
+        Sweep(
+            f"{name}-range",
+            call,
+            [size],
+            options,
+            dtypes=WIDE_RANGE,
+            layouts=_PLAIN,
+            values=("far", "tiny"),
+        )
+        for name, call, size, options in (
+            ("linear", _linear, _SMALL[-1], {"bias": (True, False)}),
+            ("bmm", _product, _BATCHED[0], {}),
+        )
     ),
     Sweep("beta-zero", _overwriting, (_SMALL[0], _SMALL[-1], _BATCHED[0], (12, 64, 64, 64))),
     Sweep("addmm-relu", lambda new: _with_activation(new, False), _SMALL),

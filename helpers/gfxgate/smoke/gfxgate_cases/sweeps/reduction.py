@@ -56,6 +56,15 @@ SWEEPS = [
         )
         for one in (torch.var, torch.std, torch.var_mean)
     ),
+    *(
+        Sweep(
+            f"{one.__name__}-planes",
+            applying(one),
+            IMAGES[:3],
+            {"dim": [(2, 3)], "correction": (0, 1)},
+        )
+        for one in (torch.std, torch.var_mean)
+    ),
     # The sum overflows float16, and soon outgrows its terms.
     Sweep(
         "mean-one-sign",

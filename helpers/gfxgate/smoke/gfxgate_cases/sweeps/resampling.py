@@ -91,6 +91,16 @@ SWEEPS = [
         )
         for mode in ("nearest", "bilinear")
     ),
+    *(
+        Sweep(
+            f"{mode}-steep",
+            applying(F.interpolate),
+            [(1, 5, 17, 16)],
+            {"scale_factor": (8, 0.125), "mode": [mode]},
+            backward=True,
+        )
+        for mode in ("nearest", "bilinear")
+    ),
     Sweep(
         "bilinear-to-size",
         applying(F.interpolate, (17, 10), None, "bilinear"),

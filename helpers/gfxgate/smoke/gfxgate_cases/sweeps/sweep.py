@@ -23,6 +23,7 @@ from gfxgate_cases.sweeps.operands import LAYOUTS, RARE_LAYOUTS, Operands
 Size = tuple[int, ...]
 Options = Mapping[str, Sequence[Any]]
 FLOATS = (float32, float16, bfloat16)
+WIDE_RANGE = (float32, bfloat16)
 WITH_NAN = ("normal", "not finite")
 """The kinds of values for an operator that has one right answer for NaN and infinity."""
 
