@@ -125,6 +125,35 @@ def test_a_write_between_the_rows_of_a_slice_is_found():
         CASES["addmm_-float16"].run("cpu", Spoiling("addmm", overrun))
 
 
+def test_a_conversion_that_truncates_is_found():
+    def truncating(self, call, args, kwargs):
+        if call.name == "_to_copy" and kwargs["dtype"] == torch.bfloat16:
+            args = [(args[0].view(torch.int32) & -0x10000).view(torch.float32)]
+        return call.op(*args, **kwargs)
+
+    with pytest.raises(WrongResult, match=r"aten\._to_copy gave"):
+        CASES["to-float32"].run("cpu", type("Truncating", (Checker,), {"execute": truncating})())
+
+
+def test_sound_calls_that_are_put_together_wrongly_are_found(monkeypatch):
+    def without_mask(query, key, value, mask, **options):
+        return sound(query, key, value, mask if query.dtype == torch.float64 else None, **options)
+
+    sound = torch.nn.functional.scaled_dot_product_attention
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", without_mask)
+    with pytest.raises(WrongResult, match=r"none of its aten calls did\nbfloat16.*mask=bias"):
+        CASES["masked-bfloat16"].run("cpu")
+
+
+def test_a_gradient_that_is_wrong_only_beside_frozen_parameters_is_found():
+    def spoil(gradients):
+        if gradients[0] is not None and gradients[1] is None:
+            gradients[0].mul_(1.1)
+
+    with pytest.raises(WrongResult, match=r"weight=float32\[.*output_mask=\[True, False, False"):
+        CASES["layer_norm-2d-float32"].run("cpu", Spoiling("native_layer_norm_backward", spoil))
+
+
 def test_a_maximum_that_loses_a_nan_is_found():
     with pytest.raises(WrongResult, match=r"aten\.amax gave"):
         CASES["amax-float32"].run("cpu", Spoiling("amax", torch.Tensor.nan_to_num_))

@@ -55,11 +55,14 @@ def _attend(
     )
 
 
-def _with_outliers(new: Operands, is_causal: bool) -> Tensor:
-    """One large channel lifts all scores alike, past where their exponential overflows."""
+def _with_outliers(new: Operands, is_causal: bool, outlier: int) -> Tensor:
+    """One large channel lifts all scores alike, past where their exponential overflows.
+
+    With 272, the product itself overflows float16.
+    """
 
     def lifted(x: Tensor) -> Tensor:
-        return x.index_fill(-1, torch.tensor([0]), 32)
+        return x.index_fill(-1, torch.tensor([0]), outlier)
 
     shape = [*new.size[:3], new.size[-1]]
     query, key = (new(*shape, then=lifted) for _ in range(2))
@@ -89,6 +92,7 @@ SWEEPS = [
         "cross",
         *((2, 2, 17, 45, 40), (1, 1, 1031, 77, 40), (1, 1, 4099, 16, 16), (1, 1, 24, 4099, 32)),
     ),
+    _sweep("video", (1, 1, 2**14 + 9, 8, 8), masks="none", layouts=["plain"]),
     _sweep("decode", (2, 4, 1, 77, 64), (1, 32, 1, 136, 64), masks="none padding"),
     _sweep(
         "decode-long", (1, 1, 4, 77, 16), (1, 2, 1, 2056, 64), (1, 1, 1, 2**14 + 9, 8), masks="none"
@@ -107,7 +111,7 @@ SWEEPS = [
         "outliers",
         _with_outliers,
         (_FIRST, (1, 1, 264, 264, 64)),
-        {"is_causal": (False, True)},
+        {"is_causal": (False, True), "outlier": (32, 272)},
         layouts=["plain"],
     ),
     _sweep("scaled", _FIRST, (1, 2, 129, 129, 64), sharpness=(0.5, 2)),

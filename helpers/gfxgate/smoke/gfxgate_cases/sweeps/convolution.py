@@ -46,12 +46,9 @@ def _uneven(new: Operands, across: bool) -> Tensor:
     return torch.conv2d(new(batch, channels, *image), weight, None, stride, padding)
 
 
-def _uneven_3d(new: Operands, in_time: bool) -> Tensor:
-    """Models of video treat time and space in turn."""
+def _uneven_3d(new: Operands, geometry: tuple[Size, Size, Size]) -> Tensor:
     batch, channels, filters, *clip = new.size
-    kernel, stride, padding = (
-        (on, off, off) if in_time else (off, on, on) for on, off in ((3, 1), (2, 1), (1, 0))
-    )
+    kernel, stride, padding = geometry
     weight = new(filters, channels, *kernel)
     return torch.conv3d(new(batch, channels, *clip), weight, new(filters), stride, padding)
 
@@ -65,6 +62,12 @@ def _sweep(name: str, *sizes: Size, **geometry: Any) -> Sweep:
 
 _FIRST, _SAME = (2, 6, 10, 13, 11), (2, 6, 0, 13, 11)
 _DEEP, _LARGE, _MANY = (1, 264, 16, 9, 9), (1, 4, 4, 131, 133), (9, 32, 32, 14, 14)
+# (kernel, stride, padding) of layers that work in space, in time, and on past frames only.
+_OF_VIDEO = (
+    ((1, 3, 3), (1, 2, 2), (0, 1, 1)),
+    ((3, 1, 1), (2, 1, 1), (1, 0, 0)),
+    ((3, 3, 3), (1, 1, 1), (0, 1, 1)),
+)
 
 SWEEPS = [
     _sweep(
@@ -72,6 +75,7 @@ SWEEPS = [
         *(_FIRST, _LARGE, _MANY, (1, 1, 1, 5, 5), (3, 16, 16, 1, 1), (2, 16, 16, 32, 32)),
         *((1, 520, 64, 7, 7), (1, 64, 520, 4, 4), (1, 3, 16, 259, 261), (130, 8, 8, 4, 4)),
     ),
+    _sweep("3x3-long-sides", (1, 2, 2, 5, 9), (1, 4, 4, 3, 2056), (1, 4, 4, 2056, 3)),
     _sweep("3x3-deep", (1, 40, 8, 4, 4), (1, 1288, 8, 4, 4), (1, 8, 1288, 4, 4)),
     Sweep(
         "3x3-range",
@@ -119,9 +123,7 @@ SWEEPS = [
     _sweep("1d-transposed", (2, 6, 10, 37), (1, 64, 16, 129), transposed=True, kernel=8, stride=4),
     _sweep("3d", (2, 4, 6, 5, 7, 6), (1, 16, 8, 4, 17, 17), (1, 72, 8, 3, 4, 4)),
     _sweep("3d-strided", (2, 4, 6, 5, 7, 6), (1, 3, 8, 9, 33, 33), stride=2),
-    Sweep(
-        "3d-uneven", _uneven_3d, [(1, 8, 16, 5, 9, 8)], {"in_time": (False, True)}, backward=True
-    ),
+    Sweep("3d-uneven", _uneven_3d, [(1, 8, 16, 5, 9, 8)], {"geometry": _OF_VIDEO}, backward=True),
     _sweep("3d-grouped", (2, 4, 6, 5, 7, 6), groups=2, dilation=2),
     _sweep("3d-transposed", (2, 4, 6, 3, 5, 4), transposed=True, kernel=2, stride=2, padding=0),
 ]

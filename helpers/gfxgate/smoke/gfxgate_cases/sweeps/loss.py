@@ -37,10 +37,12 @@ def _between(
     return Sweep(name, call, sizes, _REDUCTIONS | more, values=[values], backward=True, needs=needs)
 
 
-def _weighted_logits(new: Operands) -> Tensor:
+def _weighted_logits(new: Operands, **options: str) -> Tensor:
     weight, of_positives = (new(new.size[-1], values="positive", constant=True) for _ in range(2))
     target = new(values="fraction", constant=True)
-    return F.binary_cross_entropy_with_logits(new(), target, weight, pos_weight=of_positives)
+    return F.binary_cross_entropy_with_logits(
+        new(), target, weight, pos_weight=of_positives, **options
+    )
 
 
 def _float16_gradient(device: str, dtype: Any) -> None:
@@ -104,6 +106,7 @@ SWEEPS = [
         "binary_cross_entropy_with_logits-weighted",
         _weighted_logits,
         SMALL,
+        _REDUCTIONS,
         dtypes=[float32],
         values=("normal", "large"),
         backward=True,

@@ -9,7 +9,7 @@ from gfxgate_cases.sweeps.operands import Operands
 from gfxgate_cases.sweeps.sweep import Sweep
 
 _GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1}
-_SIZES = ((3, 2, 5, 7), (1, 1, 72, 136), (17, 1, 8, 8), (2, 67, 9, 33))
+_SIZES = ((2, 3, 5, 7), (1, 1, 72, 136), (17, 1, 8, 8), (2, 67, 9, 33))
 
 
 def _layers(new: Operands, kind: str, form: str, layers: int, directions: int, bias: bool) -> Any:
@@ -35,7 +35,7 @@ def _sweep(kind: str) -> Sweep:
 
     options = {
         "form": ("steps first", "packed", "batch first"),
-        "stack": ((1, 1, True), (1, 2, True), (2, 1, False)),
+        "stack": ((1, 2, True), (2, 1, False)),  # (layers, directions, bias)
     }
     settings: Any = {"dtypes": (float32, float16), "layouts": ["plain"]}
     return Sweep(kind, call, _SIZES, options, backward=True, composite=True, **settings)

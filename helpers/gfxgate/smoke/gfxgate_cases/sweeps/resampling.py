@@ -46,16 +46,17 @@ def _sample(new: Operands, **options: Any) -> Tensor:
     return F.grid_sample(new(), grid, **options)
 
 
-def _warp(new: Operands, mode: str) -> Tensor:
+def _warp(new: Operands, align_corners: bool, **options: str) -> Tensor:
     """Each position is a quarter of a pixel or more from where the grid's gradient jumps."""
     batch, _, height, width = new.size
 
     def between_pixels(x: Tensor) -> Tensor:
         sides = torch.tensor([width, height])
         positions = ((x * 0.3 + 0.5) * sides).floor() + 0.25 + x.sigmoid() / 8
-        return (2 * positions + 1) / sides - 1
+        return (2 * positions / (sides - 1) if align_corners else (2 * positions + 1) / sides) - 1
 
-    return F.grid_sample(new(), new(batch, 9, 7, 2, then=between_pixels), mode, align_corners=False)
+    grid = new(batch, 9, 7, 2, then=between_pixels)
+    return F.grid_sample(new(), grid, align_corners=align_corners, **options)
 
 
 SWEEPS = [
@@ -109,7 +110,7 @@ SWEEPS = [
     ),
     _interpolation("nearest-exact", IMAGES[:3], (2, 4)),
     _interpolation("nearest", _SEQUENCES, (2, 4)),
-    _interpolation("nearest", _VOLUMES, (2,)),
+    _interpolation("nearest", _VOLUMES, (2, (1, 2, 2))),
     _interpolation("bilinear", _ENLARGED, align_corners=_BOTH),
     _interpolation("bicubic", _ENLARGED, align_corners=_BOTH),
     _interpolation("bilinear", IMAGES[:3], antialias=[True]),
@@ -132,7 +133,11 @@ SWEEPS = [
         "grid_sample-learned",
         _warp,
         IMAGES[:4],
-        {"mode": ("bilinear", "nearest")},
+        {
+            "mode": ("bilinear", "nearest", "bilinear"),
+            "padding_mode": ("zeros", "border"),
+            "align_corners": _BOTH,
+        },
         dtypes=[float32],
         backward=True,
     ),

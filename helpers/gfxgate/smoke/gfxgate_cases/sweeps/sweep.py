@@ -55,6 +55,9 @@ _MODES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "deterministic": _deterministic,
 }
 
+_SINGLY = "one gradient at a time"
+"""As when some parameters are frozen. Kernels then skip work, or others take their place."""
+
 
 class Point(NamedTuple):
     size: Size
@@ -109,6 +112,8 @@ class Sweep:
             ]
             for point, options in zip(unusual, itertools.cycle(every)):
                 yield point._replace(options=options)
+            for options in every if self.backward else ():
+                yield Point(first, dtype, self.layouts[0], options, _SINGLY)
             for values, options in itertools.product(self.values[1:], every):
                 yield Point(first, dtype, self.layouts[0], options, values=values)
 
@@ -130,7 +135,7 @@ class Sweep:
             self.needs(device, dtype)
         for point in self.points():
             if point.dtype == dtype:
-                with _MODES[point.mode]():
+                with _MODES.get(point.mode, nullcontext)():
                     self._try(point, device)
 
     def _try(self, point: Point, device: str) -> None:
@@ -138,23 +143,24 @@ class Sweep:
         tracked = self.backward and point.mode != "inference"
         new = Operands(device, point.size, point.dtype, point.layout, values, tracked)
         before = torch.get_rng_state()
-        results = self._results(new, point.options)
+        results = self._results(new, point)
         new.require_gaps_untouched()
         if self.composite and not point.values:
             torch.set_rng_state(before)  # The reference draws the same operands.
             with _disable_current_modes():
                 wide = replace(new, device="cpu", dtype=float64, leaves=[])
-                expected = self._results(wide, point.options)
+                expected = self._results(wide, point)
                 composite.require_near(results, expected, self.name, str(point))
 
-    def _results(self, new: Operands, options: Mapping[str, Any]) -> list[Tensor]:
+    def _results(self, new: Operands, point: Point) -> list[Tensor]:
         """The outputs, and then the gradients."""
-        results = tensors(self.call(new, **options))
+        results = tensors(self.call(new, **point.options))
         if outputs := [one for one in results if one.requires_grad]:
-            gradients = [_gradient(new, one) for one in outputs]
-            results += tensors(
-                torch.autograd.grad(outputs, new.leaves, gradients, allow_unused=True)
-            )
+            incoming = [_gradient(new, one) for one in outputs]
+            singly = point.mode == _SINGLY
+            for leaves in new.leaves[:3] if singly else [new.leaves]:
+                found = torch.autograd.grad(outputs, leaves, incoming, singly, allow_unused=True)
+                results += tensors(found)
         return results
 
 
