@@ -72,7 +72,9 @@ def measure(got: Tensor, expected: Tensor, bound: Bound) -> Error | None:
         return Error(
             "element", text + (f", {excess:.3g} times the bound" * bool(bound.unit)), excess
         )
-    return _bias(scaled, expected * bound.unit / allowance, bound) or _worst_line(scaled, bound)
+    # Equal subnormal results share one rounding error, which is no bias.
+    signal = expected.masked_fill(expected.abs() < bound.smallest, 0) * bound.unit / allowance
+    return _bias(scaled, signal, bound) or _worst_line(scaled, bound)
 
 
 def _is_clearly_right(got: Tensor, expected: Tensor, unit: float) -> bool:

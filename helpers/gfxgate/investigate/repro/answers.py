@@ -71,9 +71,10 @@ def call_is_invalid(refusal: Refusal, program: Program) -> NothingFound:
 
 def not_reached_again(operator: str, kind: str, message: str, ending: Ending) -> NothingFound:
     when = " within --time-limit" if ending.out_of_time else ""
+    advice = "Raise the limit, or make" if ending.out_of_time else "Make"
     return NothingFound(
         f"{operator} {kind}: {message}\nA second run did not reach that call{when}, so its inputs "
-        "are not known. Make the program do the same each time, as by seeding it."
+        f"are not known. {advice} the program do the same each time, as by seeding it."
     )
 
 

@@ -1,6 +1,8 @@
 """Attention, by the backend that torch chooses. A size is (batch, heads, queries, keys, width)."""
 
+from dataclasses import replace
 from typing import Any
+from unittest import SkipTest
 
 import torch
 from torch import Tensor
@@ -81,13 +83,20 @@ def _sweep(
     return Sweep(name, _attend, sizes, options, crossed, layouts=layouts, **settings)
 
 
+def _empty_rows(device: str, dtype: Any) -> None:
+    if device != "cpu" and not torch.version.hip:
+        raise SkipTest("cuDNN's masks are finite, so it gives no zeros for a query without keys")
+
+
 _FIRST = (2, 4, 33, 33, 32)
+_BATCHES = ((3, 2, 24, 24, 32), (2, 1, 130, 130, 64))
 
 SWEEPS = [
     _sweep("self", _FIRST, (1, 1, 1, 1, 64), (1, 2, 128, 128, 64), (1, 1, 520, 520, 16)),
     _sweep("long", (1, 1, 65, 65, 8), (1, 1, 1031, 1031, 8), masks="causal"),
     _sweep("masked", _FIRST, (3, 2, 77, 77, 64), (1, 2, 197, 197, 64), masks="bias padding"),
-    _sweep("batched", (3, 2, 24, 24, 32), (2, 1, 130, 130, 64), masks="shared-bias left-padding"),
+    _sweep("batched", *_BATCHES, masks="shared-bias"),
+    replace(_sweep("left-padded", *_BATCHES, masks="left-padding"), needs=_empty_rows),
     _sweep(
         "cross",
         *((2, 2, 17, 45, 40), (1, 1, 1031, 77, 40), (1, 1, 4099, 16, 16), (1, 1, 24, 4099, 32)),

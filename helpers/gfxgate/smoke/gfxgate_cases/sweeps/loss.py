@@ -100,7 +100,7 @@ SWEEPS = [
         composite=True,
     ),
     _between("mse_loss", FEW_ROWS),
-    _between("smooth_l1_loss", FEW_ROWS, needs=_float16_gradient, beta=(1, 0.25)),
+    _between("smooth_l1_loss", FEW_ROWS, needs=_float16_gradient, beta=(1, 2)),
     _between("binary_cross_entropy_with_logits", FEW_ROWS),
     Sweep(
         "binary_cross_entropy_with_logits-weighted",

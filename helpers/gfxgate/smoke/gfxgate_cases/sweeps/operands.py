@@ -29,7 +29,7 @@ _VALUES: dict[str, Callable[[Tensor], Tensor]] = {
     "small": lambda normal: normal / 512,  # The variance is below a norm's epsilon.
     "offset": lambda normal: normal + 4096,  # The mean square says nothing about the variance.
     "far": lambda normal: normal * 2**16,  # As the angles of a long context's positions are.
-    "tiny": lambda normal: normal * 2**-26,  # bfloat16 holds these and the last; float16 does not.
+    "tiny": lambda normal: normal * 2**-26,  # Like `far`, outside the range of float16.
     "masked": lambda normal: normal.where(normal > -1, -math.inf),
     "huge": lambda normal: normal * 2**32,  # For integers that need all of their 64 bits.
     "not finite": lambda normal: _with_infinities(normal).where(normal < 2.7, math.nan),

@@ -14,19 +14,23 @@ _SIZES = ((2, 3, 5, 7), (1, 1, 72, 136), (17, 1, 8, 8), (2, 67, 9, 33))
 
 def _layers(new: Operands, kind: str, form: str, layers: int, directions: int, bias: bool) -> Any:
     steps, batch, inputs, hidden = new.size
+    # A packed batch has sequences of different lengths, so it shrinks with each step.
+    batches = [max(1, batch - batch * step // (steps - 1 or 1)) for step in range(steps)]
+    shapes: Any = {
+        "steps first": (steps, batch),
+        "batch first": (batch, steps),
+        "packed": [sum(batches)],
+    }
+    x = new(*shapes[form], inputs)
+    states = [new(layers * directions, batch, hidden) for _ in range(2 if kind == "lstm" else 1)]
     rows, weights = _GATES[kind] * hidden, []
     for width in [inputs] * directions + [directions * hidden] * directions * (layers - 1):
         for shape in [(rows, width), (rows, hidden), *[(rows,)] * 2 * bias]:
             weights.append(new(*shape, then=lambda x: x / max(inputs, 4 * hidden) ** 0.5))
-    states = [new(layers * directions, batch, hidden) for _ in range(2 if kind == "lstm" else 1)]
     rest = states if kind == "lstm" else states[0], weights, bias, layers, 0.0, new.tracked
-    layer = getattr(torch, kind)
-    if form == "packed":  # The sequences differ in length, so the batch shrinks with each step.
-        batches = [max(1, batch - batch * step // (steps - 1 or 1)) for step in range(steps)]
-        return layer(new(sum(batches), inputs), torch.tensor(batches), *rest, directions == 2)
-    batch_first = form == "batch first"
-    x = new(batch, steps, inputs) if batch_first else new(steps, batch, inputs)
-    return layer(x, *rest, directions == 2, batch_first)
+    if form == "packed":
+        return getattr(torch, kind)(x, torch.tensor(batches), *rest, directions == 2)
+    return getattr(torch, kind)(x, *rest, directions == 2, form == "batch first")
 
 
 def _sweep(kind: str) -> Sweep:

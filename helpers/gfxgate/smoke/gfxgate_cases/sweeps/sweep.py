@@ -158,8 +158,12 @@ class Sweep:
         if outputs := [one for one in results if one.requires_grad]:
             incoming = [_gradient(new, one) for one in outputs]
             singly = point.mode == _SINGLY
-            for leaves in new.leaves[:3] if singly else [new.leaves]:
-                found = torch.autograd.grad(outputs, leaves, incoming, singly, allow_unused=True)
+            # A recurrent layer has many weights, for which the last stands.
+            few = new.leaves[:2] + new.leaves[2:][-1:]
+            for wanted in [[leaf] for leaf in few] if singly else [new.leaves]:
+                found = torch.autograd.grad(
+                    outputs, wanted, incoming, retain_graph=singly, allow_unused=True
+                )
                 results += tensors(found)
         return results
 
