@@ -1,7 +1,7 @@
 """How many of the kernel faults that all of `core` catches are caught in a tenth of its time.
 
 `run --budget` chooses its samples on sound kernels, and planted/catching.py then finds which of
-them catch each fault. The ranking was tuned on the faults of seed 1, so these are of seed 2.
+them catch each fault. The ranking was tuned on the faults of seeds 1 to 3, so these are of seed 4.
 """
 
 import json
@@ -23,7 +23,7 @@ from gfxgate.results.outcomes import Outcome, Result
 from gfxgate.runner import variables
 from gfxgate.tree import TestTree
 
-FAULTS = [f"random-2-{number}" for number in range(150)]
+FAULTS = [f"random-4-{number}" for number in range(150)]
 RANDOM_TENTHS = 5
 _WHOLE = "the whole suite"
 

@@ -75,7 +75,17 @@ def test_every_class_operator_and_type_comes_before_any_is_repeated(tmp_path):
     assert {one.operator for one in first} == set(OPERATORS)
     assert {one.types[0] for one in first} == set(TYPES)
     compared = {one[2:] for one in traits[: len(traits) // 4] if one.function == "test_reference"}
-    assert len(compared) == len(OPERATORS) * len(TYPES)
+    common = {(operator, (name,)) for operator in OPERATORS for name in TYPES[:3]}
+    assert common <= compared
+    assert len(compared - common) < len(OPERATORS)
+
+
+def test_a_slow_function_comes_before_the_variants_of_a_quick_one(tmp_path):
+    (tmp_path / "test_a.py").write_text("def test_slow(): pass\ndef test_quick(): pass\n")
+    seconds = {f"test_a.py::TestA::test_quick_mode{n}": 0.1 for n in range(9)}
+    seconds["test_a.py::TestA::test_slow"] = 1
+    ranking = Ranking(TestTree.folder(tmp_path), {"": seconds})
+    assert ranking.order(Task("test_a.py"), list(seconds), ())[1].endswith("test_slow")
 
 
 def test_regressed_and_new_tests_come_first_and_known_failures_last(tmp_path):

@@ -16,9 +16,12 @@ from gfxgate.results.durations import Durations
 from gfxgate.results.recent import Recent, Trend
 from gfxgate.tree import TestTree
 
-# What a test is worth if it is the first of its class, or of its operator or type. The first to
-# combine two such traits is worth 1, and each repetition less.
-_FIRST_OF_CLASS, _FIRST_OF_OPERATOR_OR_TYPE = 10_000, 1_000
+# What a test is worth if it is the first of its class, of its function, or of its operator or type.
+# The first to combine two such traits is worth 1, and each repetition less.
+_FIRST_OF_CLASS, _FIRST_OF_FUNCTION, _FIRST_OF_OPERATOR_OR_TYPE = 200_000, 20_000, 1_000
+# Models compute in these. A test that names only other types counts for less.
+_COMMON_TYPES = frozenset({"float32", "float16", "bfloat16"})
+_WORTH_OF_A_RARE_TYPE = 1 / 8
 # A test that has an independent reference can find a wrong value. Most others compare an operator
 # with itself on another layout.
 _HAS_REFERENCE = re.compile("reference|numpy|scipy|correctness|compare")
@@ -87,6 +90,8 @@ class Ranking:
 
         def cost(test: str) -> float:
             seconds = timed.get(test, 0) + _OVERHEAD_SECONDS
+            if (types := _TYPE.findall(test)) and _COMMON_TYPES.isdisjoint(types):
+                seconds /= _WORTH_OF_A_RARE_TYPE
             return seconds / _WORTH_OF_A_REFERENCE if _HAS_REFERENCE.search(test) else seconds
 
         # The cheapest test with each trait is the one that is credited with it.
@@ -112,11 +117,13 @@ def _worth(traits: Traits, seen: Counter[object]) -> float:
     pairs = [(operator, types, has_reference), (owner, function, operator), (function, types)]
     if not seen[owner]:
         worth: float = _FIRST_OF_CLASS
+    elif not seen["function", function]:
+        worth = _FIRST_OF_FUNCTION
     elif not all(seen[single] for single in singles):
         worth = _FIRST_OF_OPERATOR_OR_TYPE
     else:
         worth = 1 / (1 + min(seen[pair] for pair in pairs)) ** 2
-    seen.update([owner, *singles, *pairs])
+    seen.update([owner, ("function", function), *singles, *pairs])
     return worth
 
 
