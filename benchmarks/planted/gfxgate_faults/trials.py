@@ -61,8 +61,7 @@ class Kernels(ExitStack):
         self._unmet = set(names)
         # References take most of a test's time, and a device's fault cannot strike them.
         with mock.patch("gfxgate_aten.Checker.wants", _never):
-            if message := _failure(item):  # It would hide the triggers of its later calls.
-                raise pytest.UsageError(f"{item.nodeid} fails without a fault: {message}")
+            _require_pass(item)  # A failure would hide the triggers of its later calls.
         met, self._unmet = names - self._unmet, set()
         return sorted(met)
 
@@ -134,6 +133,11 @@ def _failure(item: pytest.Item) -> str:
 
 def _require_sound(item: pytest.Item) -> None:
     """A test that fails anyway would seem to catch every fault that it meets."""
-    if _SOUND not in item.stash and (message := _failure(item)):
-        raise pytest.UsageError(f"{item.nodeid} fails without a fault: {message}")
+    if _SOUND not in item.stash:
+        _require_pass(item)
     item.stash[_SOUND] = True
+
+
+def _require_pass(item: pytest.Item) -> None:
+    if message := _failure(item):
+        raise pytest.UsageError(f"{item.nodeid} fails without a fault: {message}")

@@ -107,8 +107,8 @@ def varied_samples(op: Any, device: str, dtype: Any) -> list[Any]:
     chosen = samples(op, device, dtype, 1)
     seen = options_of(chosen[0])
     for sample in itertools.islice(op.sample_inputs(device, dtype), SAMPLES_SEARCHED):
-        if has_elements(sample) and options_of(sample) - seen:
-            seen |= options_of(sample)
+        if has_elements(sample) and (unseen := options_of(sample) - seen):
+            seen |= unseen
             chosen.append(sample)
     return chosen[:VARIED_SAMPLES]
 

@@ -79,8 +79,10 @@ def _sweep(
     **options: Any,
 ) -> Sweep:
     crossed = {"mask": masks.split()}
-    settings: Any = {"backward": True, "composite": "dropout" not in options}
-    return Sweep(name, _attend, sizes, options, crossed, layouts=layouts, **settings)
+    composite = "dropout" not in options
+    return Sweep(
+        name, _attend, sizes, options, crossed, layouts=layouts, backward=True, composite=composite
+    )
 
 
 def _empty_rows(device: str, dtype: Any) -> None:

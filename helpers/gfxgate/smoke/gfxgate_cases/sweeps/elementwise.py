@@ -103,10 +103,7 @@ SWEEPS = [
     Sweep("relu-nan", applying(torch.relu), SMALL, values=["not finite"]),
     *each(torch, "exp neg abs", values=_WIDE),
     *each(torch, "sin cos", values=(*_WIDE, "large")),
-    *(
-        Sweep(f"{one.__name__}-far", applying(one), SMALL, dtypes=[float32], values=["far"])
-        for one in (torch.sin, torch.cos)
-    ),
+    *each(torch, "sin cos", tag="-far", sizes=SMALL, dtypes=[float32], values=["far"]),
     *each(torch, "erf expm1 exp2 atan sgn sign floor ceil round", sizes=FEW_ROWS, values=_WIDE),
     *each(torch, "tan sinh cosh asinh erfc trunc frac", sizes=SMALL),
     *each(torch, "isnan isinf nan_to_num", sizes=SMALL, values=["not finite"]),

@@ -41,8 +41,16 @@ def _sweep(kind: str) -> Sweep:
         "form": ("steps first", "packed", "batch first"),
         "stack": ((1, 2, True), (2, 1, False)),  # (layers, directions, bias)
     }
-    settings: Any = {"dtypes": (float32, float16), "layouts": ["plain"]}
-    return Sweep(kind, call, _SIZES, options, backward=True, composite=True, **settings)
+    return Sweep(
+        kind,
+        call,
+        _SIZES,
+        options,
+        dtypes=(float32, float16),
+        layouts=["plain"],
+        backward=True,
+        composite=True,
+    )
 
 
 SWEEPS = [_sweep(kind) for kind in _GATES]

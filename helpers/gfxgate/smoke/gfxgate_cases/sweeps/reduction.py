@@ -50,20 +50,20 @@ SWEEPS = [
     *(_along(name, getattr(torch, name), FEW_ROWS, WITH_NAN) for name in ("amin", "min", "argmin")),
     _along("aminmax", torch.aminmax, SMALL),
     *(_along(name, getattr(torch, name), _VARIED, correction=(1, 0)) for name in ("var", "std")),
-    *(
-        Sweep(
-            f"{one.__name__}-offset", applying(one), SMALL[:2], dtypes=[float32], values=["offset"]
-        )
-        for one in (torch.var, torch.std, torch.var_mean)
+    *each(
+        torch,
+        "var std var_mean",
+        tag="-offset",
+        sizes=SMALL[:2],
+        dtypes=[float32],
+        values=["offset"],
     ),
-    *(
-        Sweep(
-            f"{one.__name__}-planes",
-            applying(one),
-            IMAGES[:3],
-            {"dim": [(2, 3)], "correction": (0, 1)},
-        )
-        for one in (torch.std, torch.var_mean)
+    *each(
+        torch,
+        "std var_mean",
+        tag="-planes",
+        sizes=IMAGES[:3],
+        options={"dim": [(2, 3)], "correction": (0, 1)},
     ),
     # The sum overflows float16, and soon outgrows its terms.
     Sweep(
@@ -115,9 +115,14 @@ SWEEPS = [
     Sweep("cumsum-to-float32", applying(torch.cumsum), SMALL, {"dim": (-1, 1), "dtype": [float32]}),
     Sweep("cumsum-flat", applying(torch.cumsum, 0), ((77,), (2**20 + 1,)), dtypes=(float32, int64)),
     Sweep("cumsum", applying(torch.cumsum), FEW_ROWS, _ENDS, dtypes=(int64, int32, torch.bool)),
-    *(
-        Sweep(f"{one.__name__}-huge", applying(one), SMALL, _ENDS, dtypes=[int64], values=["huge"])
-        for one in (torch.sum, torch.cumsum, torch.amax)
+    *each(
+        torch,
+        "sum cumsum amax",
+        tag="-huge",
+        sizes=SMALL,
+        options=_ENDS,
+        dtypes=[int64],
+        values=["huge"],
     ),
     *each(torch, "cummax cummin", sizes=FEW_ROWS[:-1], options=_ENDS),
     *each(torch, "logcumsumexp", sizes=SMALL, options=_ENDS, dtypes=[float32]),

@@ -66,17 +66,19 @@ SWEEPS = [
         Sweep(f"{name}-uneven", applying(getattr(F, name), *_UNEVEN), IMAGES[:3], backward=True)
         for name in ("max_pool2d", "avg_pool2d")
     ),
-    *(
-        Sweep(name, applying(function, *window), IMAGES[:3], options, backward=True)
-        for name, function, window, options in (
-            ("max_pool2d-wide", F.max_pool2d, (5, 1, 2), {"dilation": (1, 2)}),
-            (
-                "avg_pool2d-wide",
-                F.avg_pool2d,
-                (5, 2, 2),
-                {"ceil_mode": _BOTH, "divisor_override": (None, 3)},
-            ),
-        )
+    Sweep(
+        "max_pool2d-wide",
+        applying(F.max_pool2d, 5, 1, 2),
+        IMAGES[:3],
+        {"dilation": (1, 2)},
+        backward=True,
+    ),
+    Sweep(
+        "avg_pool2d-wide",
+        applying(F.avg_pool2d, 5, 2, 2),
+        IMAGES[:3],
+        {"ceil_mode": _BOTH, "divisor_override": (None, 3)},
+        backward=True,
     ),
     Sweep("max_pool2d-nan", applying(F.max_pool2d, 2), IMAGES[:2], values=["not finite"]),
     _pooling("max_pool1d", _SEQUENCES),

@@ -196,8 +196,9 @@ def applying(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
     return lambda new, **options: function(new(), *args, **options)
 
 
-def each(namespace: Any, names: str, *args: Any, **settings: Any) -> list[Sweep]:
-    """A sweep for each named function of one tensor."""
+def each(namespace: Any, names: str, *args: Any, tag: str = "", **settings: Any) -> list[Sweep]:
+    """A sweep for each named function of one tensor. `tag` follows the name of each."""
     return [
-        Sweep(name, applying(getattr(namespace, name), *args), **settings) for name in names.split()
+        Sweep(name + tag, applying(getattr(namespace, name), *args), **settings)
+        for name in names.split()
     ]
